@@ -1,0 +1,10 @@
+pub mod auth;
+pub mod broker;
+pub mod catalog;
+pub mod condition;
+pub mod config;
+pub mod delivery;
+pub mod event;
+pub mod publish;
+pub mod rooms;
+pub mod store;
