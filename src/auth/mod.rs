@@ -3,7 +3,7 @@
 mod gateway;
 mod ticket;
 
-use std::{collections::HashMap, fmt, path::Path, sync::Arc};
+use std::{collections::HashMap, fmt, io::Write, path::Path, sync::Arc};
 
 use arc_swap::ArcSwap;
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
@@ -149,7 +149,7 @@ impl Tokens {
             Some(text) => text.trim().to_owned(),
             None => {
                 let text = new_text();
-                write_private_file(admin_file, format!("{text}\n").as_bytes())?;
+                write_private_file(admin_file, |file| writeln!(file, "{text}"))?;
                 text
             }
         };

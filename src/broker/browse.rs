@@ -5,12 +5,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{
-    Broker, BrokerError, Consumed, Feed, Home, Membership, Offsets, Origin,
-    kafka::{Reader, Seek},
-    local,
-};
-use crate::catalog::Topic;
+use super::{Broker, BrokerError, Consumed, Feed, Home, Membership, Offsets, Origin, local};
+use crate::{catalog::Topic, store::StoreError};
 
 const PAGE_BYTES: usize = 16 << 20;
 /// A partition that ends in a transaction's marker never gives its last offset, so a read also ends on silence.
@@ -65,10 +61,28 @@ impl Broker {
                 .map(|(partition, extent)| ((partition, extent.first), (partition, extent.next)))
                 .unzip());
         }
-        let kafka = self.kafka.as_ref().filter(|kafka| kafka.is_up()).ok_or(BrokerError::Unreachable)?;
-        let reader: &Reader = kafka.inspector()?;
-        let partitions: Vec<u32> = (0..reader.partitions(&topic.name)?).collect();
-        Ok((reader.find(&topic.name, &partitions, Seek::Start)?, reader.find(&topic.name, &partitions, Seek::End)?))
+        self.kafka.as_ref().ok_or(BrokerError::Unreachable)?.bounds(&topic.name)
+    }
+
+    /// The records of local topics that have this id. It reads them all.
+    pub fn find_local(&self, id: &str) -> Result<Vec<Consumed>, StoreError> {
+        let mut found = Vec::new();
+        for (log, extent) in self.store.extents(&format!("{}/", local::SHARE)) {
+            let mut parts = log.split('/').skip(1);
+            let Some((topic, partition)) =
+                parts.next().map(Into::into).zip(parts.next().and_then(|number| number.parse().ok()))
+            else {
+                continue;
+            };
+            let (mut next, mut records) = (extent.first, Vec::new());
+            while next < extent.next {
+                let before = next;
+                local::read(&self.store, (&topic, partition), &mut next, 1 << 20, &mut records)?;
+                found.extend(records.drain(..).filter(|consumed| consumed.record.id() == Some(id)));
+                next = next.max(before + 1);
+            }
+        }
+        Ok(found)
     }
 
     /// Up to `limit` records, oldest first. When there are none, it waits up to `wait` for the first.

@@ -5,11 +5,15 @@ use std::{collections::BTreeMap, sync::Arc};
 use super::Consumed;
 use crate::{
     catalog::{Catalog, Topic},
+    config::Span,
     event::Record,
     store::{Batch, Store, StoreError, Trim, wall_ms},
 };
 
 pub const SHARE: &str = "topic";
+
+/// A topic that is taken out of the catalog by mistake and put back still has its records.
+const ORPHANS_KEPT: Span = Span::hours(7 * 24);
 
 /// The seed of the hash by which Java's producer places a key.
 const KAFKA_SEED: u32 = 0x9747_b28c;
@@ -54,14 +58,12 @@ pub(super) fn read(
     Ok(missed)
 }
 
-/// Removes what is past its topic's retention, and all of a topic that is no longer kept here.
+/// Removes what is past its topic's retention.
 pub async fn apply_retention(store: &Store, catalog: &Catalog) -> Result<(), StoreError> {
     for (log, _) in store.extents(&format!("{SHARE}/")).into_iter().filter(|(_, extent)| extent.count() > 0) {
         let topic = log.split('/').nth(1).and_then(|name| catalog.topic(name));
-        let kept_ms = topic.map_or(Some(0), |topic| topic.spec.retention.map(|retention| retention.as_millis() as i64));
-        if let Some(kept_ms) = kept_ms {
-            store.trim_log(&log, Trim { stored_before: wall_ms() - kept_ms, ..Trim::ALL }).await?;
-        }
+        let kept = topic.and_then(|topic| topic.spec.retention).unwrap_or(ORPHANS_KEPT);
+        store.trim_log(&log, Trim { stored_before: wall_ms() - kept.as_millis() as i64, ..Trim::ALL }).await?;
     }
     Ok(())
 }

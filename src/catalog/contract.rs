@@ -128,7 +128,9 @@ impl Topic {
         let (key, name) = match &self.key {
             // One entity's changes stay in order without anyone having to ask.
             KeySource::None => {
-                return Ok(given.or(change.map(|change| change.entity_id.clone().into())).filter(|key| !key.is_empty()));
+                return Ok(given
+                    .or(change.map(|change| change.entity_id.clone().into()))
+                    .filter(|key| !key.is_empty()));
             }
             KeySource::Field(path) => {
                 let property = change.and_then(|change| {

@@ -60,6 +60,7 @@ pub struct Entry {
     pub born: u64,
     pub revision: u64,
     pub changed_at: jiff::Timestamp,
+    pub changed_by: String,
     pub is_paused: bool,
 }
 

@@ -17,7 +17,7 @@ pub struct Problem {
     pub file: Option<String>,
     pub line: Option<u64>,
     /// The topic whose absence is the cause, so that one unreadable topic is not reported once for each user.
-    #[serde(skip)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub missing_topic: Option<String>,
 }
 

@@ -23,6 +23,7 @@ pub struct Route {
     pub spec: Arc<RouteSpec>,
     pub method: Method,
     pub condition: Condition,
+    pub part_hashes: Vec<u64>,
     pub callback_prefixes: Vec<Url>,
     /// Events routed since start-up. It outlives edits of the route.
     pub hits: Arc<AtomicU64>,
@@ -104,7 +105,15 @@ impl Route {
             }
         }
         let hits = before.map(|before| before.hits.clone()).unwrap_or_default();
-        Some(Self { spec: spec.clone(), method, condition, callback_prefixes, hits, pattern })
+        Some(Self {
+            spec: spec.clone(),
+            part_hashes: Vec::from_iter(condition.part_hashes()),
+            method,
+            condition,
+            callback_prefixes,
+            hits,
+            pattern,
+        })
     }
 
     /// The route that wins comes first.

@@ -102,6 +102,15 @@ impl Catalog {
         from.take_while(move |(used, id)| *used == topic && id.kind == kind).map(|(_, id)| id)
     }
 
+    pub fn has_few_users(&self, topic: &str) -> bool {
+        [topic, ANY_CHANGES]
+            .iter()
+            .flat_map(|topic| Kind::ALL.map(|kind| self.users(topic, kind)))
+            .flatten()
+            .nth(200)
+            .is_none()
+    }
+
     /// The indexes that an event of this topic is matched against.
     pub fn filters_on(&self, topic: &Topic) -> impl Iterator<Item = &FilterIndex> + use<'_> {
         self.filters

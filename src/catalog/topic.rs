@@ -18,6 +18,7 @@ use crate::{
         FieldPath, Step,
         change::{self, Format},
         envelope::Envelope,
+        json::{Node, Selection},
     },
 };
 
@@ -114,8 +115,27 @@ impl Topic {
         self.spec.domain.as_deref().unwrap_or_else(|| self.name.split('.').next().unwrap_or_default())
     }
 
+    /// A record's value with a mark in place of each sensitive field.
+    pub fn masked(&self, value: Node<'_>) -> Vec<u8> {
+        // Other producers may write a payload bare, so a field is hidden wherever it could be.
+        let holders = [None, Some("payload"), Some("data")]
+            .into_iter()
+            .flat_map(|wrapper| self.property_holders().iter().map(move |holder| (wrapper, *holder)));
+        let paths = holders.flat_map(|(wrapper, holder)| {
+            let steps = wrapper.into_iter().chain(holder.iter().copied()).map(|name| Step::Member(name.into()));
+            self.spec
+                .sensitive
+                .iter()
+                .map(move |field| steps.clone().chain(field.0.iter().cloned()).collect::<Vec<_>>())
+        });
+        let (paths, mut out): (Vec<_>, _) = (paths.collect(), Vec::new());
+        Selection { keep: None, hide: paths.iter().map(Vec::as_slice).collect(), mask: Some("\"•••\"") }
+            .copy(value, &mut out);
+        out
+    }
+
     /// The members of a raw payload under which this format keeps an entity's properties.
-    pub fn property_holders(&self) -> &'static [&'static [&'static str]] {
+    fn property_holders(&self) -> &'static [&'static [&'static str]] {
         match self.spec.format {
             Format::Json | Format::Iceberg | Format::Nessie => &[&[]],
             Format::Change => &[&["entity_properties"], &["old_values"], &["new_values"]],

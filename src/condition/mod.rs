@@ -11,7 +11,7 @@ mod operand;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, hash::BuildHasher, sync::Arc};
 
 pub use compile::RuleError;
 pub use index::Index;
@@ -98,7 +98,7 @@ impl Condition {
     }
 
     /// Whether the rule holds whatever the event is.
-    pub fn is_always(&self) -> bool {
+    fn is_always(&self) -> bool {
         matches!(&*self.0, Expression::Literal(value) if Operand::from(value).is_truthy())
     }
 
@@ -126,10 +126,10 @@ impl Condition {
         self.0.conjuncts().into_iter().filter(fails).map(compile::to_rule).collect()
     }
 
-    /// Whether this rule holds whenever `other` does, as far as their texts show.
-    pub fn follows_from(&self, other: &Self) -> bool {
-        let given: Vec<_> = other.0.conjuncts().into_iter().map(compile::to_rule).collect();
-        self.is_always() || self.0.conjuncts().into_iter().all(|part| given.contains(&compile::to_rule(part)))
+    /// A hash of each part of a top-level `and`. A rule holds whenever another does that has all of its parts.
+    pub fn part_hashes(&self) -> BTreeSet<u64> {
+        let parts = self.0.conjuncts().into_iter().filter(|_| !self.is_always());
+        parts.map(|part| foldhash::quality::FixedState::default().hash_one(compile::to_rule(part))).collect()
     }
 }
 

@@ -13,7 +13,7 @@ use bytesize::ByteSize;
 use serde::Deserialize;
 
 pub use load::ConfigError;
-pub use values::{OneOrMany, Secret, SecretError, Span, TextError, did_you_mean, read_text};
+pub use values::{OneOrMany, Secret, SecretError, Span, TextError, decode_text, did_you_mean, read_text};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -200,7 +200,7 @@ impl Default for Limits {
             catalog_size: ByteSize::mib(64),
             request_time: Span::seconds(30),
             connections: 20_000,
-            bytes_in_flight: ByteSize::mib(96),
+            bytes_in_flight: ByteSize::mib(48),
             disk_reserve: ByteSize::mib(64),
         }
     }

@@ -240,10 +240,12 @@ pub fn read_text(path: &Path, bytes_max: u64) -> Result<String, TextError> {
     if bytes.len() as u64 > bytes_max {
         return Err(TextError::TooLarge(path.into(), bytes_max));
     }
-    match encoding_rs::UTF_8.decode(&bytes) {
-        (text, _, false) => Ok(text.into_owned()),
-        _ => Err(TextError::NotText(path.into())),
-    }
+    decode_text(&bytes).ok_or_else(|| TextError::NotText(path.into()))
+}
+
+pub fn decode_text(bytes: &[u8]) -> Option<String> {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    (!is_malformed).then(|| text.into_owned())
 }
 
 /// "; did you mean `x`?" for the nearest known name, or nothing when none is near.

@@ -23,6 +23,8 @@ pub enum CloudEventError {
     Attribute(String),
     #[error("a CloudEvent has `data` or `data_base64`, not both")]
     TwoBodies,
+    #[error("a batch of CloudEvents is a JSON array")]
+    NotAList,
 }
 
 /// An event's context attributes.

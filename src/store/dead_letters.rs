@@ -18,6 +18,8 @@ pub enum DeadKind {
     Unreadable,
     /// Stored entries that no longer open. There is nothing to replay.
     Damaged,
+    /// Records that their topic dropped before subscriptions read them. There is nothing to replay.
+    Gap,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -31,10 +31,18 @@ impl Disk {
         self.file.as_ref().and_then(|file| fs::metadata(file).ok()).map_or(0, |file| file.blocks() * 512)
     }
 
+    fn free_bytes(&self) -> Option<u64> {
+        let volume = rustix::fs::statvfs(self.file.as_ref()?).ok()?;
+        Some(volume.f_bavail.saturating_mul(volume.f_frsize))
+    }
+
+    pub fn has_room_for_a_copy(&self) -> bool {
+        self.free_bytes().is_none_or(|free| free > self.file_bytes() + self.reserve_bytes)
+    }
+
     pub fn measure(&self) {
         let Some(file) = &self.file else { return };
-        let Ok(volume) = rustix::fs::statvfs(file) else { return };
-        let free = volume.f_bavail.saturating_mul(volume.f_frsize);
+        let Some(free) = self.free_bytes() else { return };
         if self.has_room.swap(free >= self.reserve_bytes, Ordering::Relaxed) && free < self.reserve_bytes {
             tracing::warn!("the disk is down to its reserve; nothing new is stored until there is room");
         }

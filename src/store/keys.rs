@@ -28,17 +28,17 @@ impl MasterKey {
 
     pub fn create(file: &Path) -> Result<Self, StoreError> {
         let key = Self(rand::random());
-        write_private_file(file, format!("{}\n", hex::encode(key.0)).as_bytes())?;
+        write_private_file(file, |file| writeln!(file, "{}", hex::encode(key.0)))?;
         Ok(key)
     }
 }
 
 /// Writes a file with mode 0600 so that after a power cut it is whole or absent.
-pub fn write_private_file(file: &Path, content: &[u8]) -> Result<(), StoreError> {
+pub fn write_private_file(file: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> Result<(), StoreError> {
     let write = || {
         create_folder(folder_of(file))?;
         let mut draft = tempfile::NamedTempFile::new_in(folder_of(file))?;
-        draft.write_all(content)?;
+        fill(draft.as_file_mut())?;
         put_in_place(draft, file)
     };
     write().map_err(StoreError::file(file))

@@ -3,7 +3,7 @@
 //! All but verification copy the rows, still sealed, into a fresh file and put that in place. So a crash leaves the old
 //! file whole, and the new one has no stale pages: after a rotation it holds nothing that the old key opens.
 
-use std::path::Path;
+use std::{fs::File, path::Path};
 
 use redb::{Database, ReadTransaction, ReadableDatabase, ReadableTable, ReadableTableMetadata, TableDefinition};
 use serde::Serialize;
@@ -24,9 +24,14 @@ pub struct Findings {
 }
 
 impl Store {
-    /// Writes the store as it is at this moment into `file`, which must be empty, while work goes on.
-    pub fn back_up(&self, file: &Path) -> Result<(), StoreError> {
-        self.read(|source| copy(source, file, &[], &mut |_, _| {}))
+    /// Copies the store as it is at this moment, while work goes on, into a nameless file in `folder`.
+    pub fn back_up(&self, folder: &Path) -> Result<File, StoreError> {
+        if !self.shared.disk.has_room_for_a_copy() {
+            return Err(StoreError::NoRoomForCopy);
+        }
+        let file = tempfile::tempfile_in(folder).map_err(StoreError::file(folder))?;
+        self.read(|source| copy(source, &file, &[], &mut |_, _| {}))?;
+        Ok(file)
     }
 
     /// Opens every sealed value.
@@ -111,7 +116,7 @@ fn rewrite(
     let draft = keys::create_folder(folder)
         .and_then(|()| tempfile::NamedTempFile::new_in(folder))
         .map_err(StoreError::file(folder))?;
-    guarded(|| copy(&source.begin_read()?, draft.path(), new_meta, progress))?;
+    guarded(|| copy(&source.begin_read()?, draft.as_file(), new_meta, progress))?;
     keys::put_in_place(draft, file).map_err(StoreError::file(file))
 }
 
@@ -121,7 +126,7 @@ fn count(source: &ReadTransaction) -> Result<u64, StoreError> {
 
 fn copy(
     source: &ReadTransaction,
-    file: &Path,
+    file: &File,
     new_meta: &[(&str, Vec<u8>)],
     progress: Progress<'_>,
 ) -> Result<(), StoreError> {
@@ -138,7 +143,8 @@ fn copy(
         }
         Ok(())
     }
-    let database = open::open_file(file)?;
+    let file = file.try_clone().map_err(StoreError::file(Path::new("the copy")))?;
+    let database = open::builder().create_with_backend(redb::backends::FileBackend::new(file))?;
     let target = open::begin_write(&database)?;
     let (both, total, mut done) = ((source, &target), count(source)?, 0);
     let mut step = || {

@@ -74,6 +74,8 @@ pub enum StoreError {
     Exists(PathBuf),
     #[error("{} is not a Waybill store", .0.display())]
     NotAStore(PathBuf),
+    #[error("the disk has no room for a copy of the store")]
+    NoRoomForCopy,
 }
 
 macro_rules! from_redb {

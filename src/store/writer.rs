@@ -74,9 +74,11 @@ impl Writer {
             if self.shared.database.load().is_none() {
                 self.reopen();
             }
-            if !batches.is_empty() || closing.is_some() || committed.elapsed() > CLOCK_SAVED_EVERY {
+            if !batches.iter().all(Batch::is_empty) || closing.is_some() || committed.elapsed() > CLOCK_SAVED_EVERY {
                 self.commit(batches, receipts);
                 committed = Instant::now();
+            } else {
+                receipts.into_iter().for_each(|receipt| drop(receipt.send(Ok(Positions::new()))));
             }
             if let Some(done) = closing {
                 self.release_file();

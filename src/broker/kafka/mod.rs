@@ -26,7 +26,7 @@ pub(super) use reader::{Reader, Seek};
 use settings::Role;
 pub use transactions::Transactor;
 
-use super::{Bell, BrokerError, Membership};
+use super::{Bell, BrokerError, Membership, Offsets};
 use crate::{config, event::Record};
 
 /// How long a question to Kafka may take.
@@ -195,8 +195,15 @@ impl Kafka {
         Ok(producer)
     }
 
+    /// Each partition's first offset, and the one past its last. Blocks.
+    pub fn bounds(&self, topic: &str) -> Result<(Offsets, Offsets), BrokerError> {
+        let reader = if self.is_up() { self.inspector()? } else { return Err(BrokerError::Unreachable) };
+        let partitions: Vec<u32> = (0..reader.partitions(topic)?).collect();
+        Ok((reader.find(topic, &partitions, Seek::Start)?, reader.find(topic, &partitions, Seek::End)?))
+    }
+
     /// A consumer that only asks about offsets.
-    pub(super) fn inspector(&self) -> Result<&Reader, BrokerError> {
+    fn inspector(&self) -> Result<&Reader, BrokerError> {
         if let Some(reader) = self.inspector.get() {
             return Ok(reader);
         }

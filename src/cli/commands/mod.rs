@@ -1,0 +1,32 @@
+//! One file a command.
+
+pub(super) mod apply;
+pub(super) mod backup;
+pub(super) mod check;
+pub(super) mod completions;
+pub(super) mod contract_test;
+pub(super) mod dead;
+pub(super) mod delete;
+pub(super) mod demo;
+pub(super) mod explain;
+pub(super) mod export;
+pub(super) mod fields;
+pub(super) mod get;
+pub(super) mod history;
+pub(super) mod impact;
+pub(super) mod import;
+pub(super) mod key;
+pub(super) mod lineage;
+pub(super) mod outbox;
+pub(super) mod produce;
+pub(super) mod reload;
+pub(super) mod restore;
+pub(super) mod rollback;
+pub(super) mod send;
+pub(super) mod serve;
+pub(super) mod status;
+pub(super) mod store;
+pub(super) mod subscription;
+pub(super) mod tail;
+pub(super) mod token;
+pub(super) mod trace;
