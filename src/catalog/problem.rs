@@ -55,7 +55,7 @@ impl fmt::Display for Problem {
         if !self.member.is_empty() {
             write!(out, "`{}`: ", self.member)?;
         }
-        write!(out, "{}. {}.", self.message, self.remedy)
+        write!(out, "{}{} {}.", self.message, if self.message.ends_with('?') { "" } else { "." }, self.remedy)
     }
 }
 
