@@ -5,6 +5,7 @@
 
 mod kafka;
 mod node;
+mod receiver;
 
 use std::{
     path::PathBuf,
@@ -13,6 +14,7 @@ use std::{
 
 pub use kafka::{Kafka, KafkaRecord, MockKafka, produce, read_topic};
 pub use node::{Answer, Node, Ran, waybill};
+pub use receiver::{Received, Receiver, Reply};
 
 const DEADLINE: Duration = Duration::from_secs(90);
 
