@@ -49,7 +49,7 @@ impl Topic {
         let change = self.check(event)?;
         let key = self.key_of(event, change.as_ref())?.map(|key| {
             match self.spec.key.as_ref().is_some_and(|spec| spec.hash) {
-                true => hex::encode(&signer.sign("record key", &[key.as_bytes()])[..16]).into(),
+                true => signer.hashed_key(&key).into(),
                 false => key,
             }
         });

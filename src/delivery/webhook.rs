@@ -123,6 +123,19 @@ mod tests {
     }
 
     #[tokio::test]
+    async fn a_name_that_does_not_resolve_is_tried_again() {
+        struct Failing;
+        impl Resolve for Failing {
+            fn resolve(&self, _: Name) -> Resolving {
+                Box::pin(async { Err("no answer".into()) })
+            }
+        }
+        let client = Client::builder().no_proxy().dns_resolver(Arc::new(Failing)).build().unwrap();
+        let outcome = send(&client, "http://localhost/", None, &Parcel::default()).await;
+        assert!(matches!(outcome, Outcome::Retry(reason, _) if reason.ends_with("no answer")));
+    }
+
+    #[tokio::test]
     async fn a_name_that_resolves_to_a_link_local_address_is_refused_before_any_connection() {
         let resolve = async |name: &str| WithoutLinkLocal.resolve(name.parse().unwrap()).await.map(Iterator::count);
         assert!(resolve("169.254.1.1").await.unwrap_err().is::<UrlError>());

@@ -49,6 +49,11 @@ impl Sealer {
         sign(&self.root, purpose, parts)
     }
 
+    /// Stands for a sensitive value where it must still tell one entity from another.
+    pub fn hashed_key(&self, key: &str) -> String {
+        hex::encode(&self.sign("record key", &[key.as_bytes()])[..16])
+    }
+
     /// Appends to `out` the sealed form of what `write` appends.
     pub fn seal_into(&self, place: &[u8], out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
         let counter = self.nonces_used.fetch_add(1, Ordering::Relaxed).to_le_bytes();

@@ -173,21 +173,16 @@ impl Engine {
             return Ok(());
         };
         let (apart, cohorts) = (self.apart.get(&topic.name), &self.cohorts);
-        let audience = |subscription: &Subscription, consumed: &Consumed| match apart
-            .and_then(|apart| cohorts.get(apart.get(&subscription.name)?))
-        {
-            Some(cohort) => {
-                cohort.is_level
-                    && cohort.roster.offsets.get(&consumed.partition).is_none_or(|own| consumed.offset >= *own)
-            }
-            None => true,
+        let audience = |subscription: &Subscription, consumed: &Consumed| {
+            let cohort = apart.and_then(|apart| cohorts.get(apart.get(&subscription.name)?));
+            cohort.is_none_or(|cohort| cohort.takes_from_main(consumed))
         };
         let Some(stream) = self.streams.get_mut(&topic.name) else { return Ok(()) };
         Ok(stream.read(&topic, records, &audience, &mut self.matching)?)
     }
 
     fn read_cohorts(&mut self) -> Result<bool, BrokerError> {
-        let (mut is_busy, mut reading) = (false, 0);
+        let (mut is_busy, mut reading) = (false, self.cohorts.values().filter(|cohort| cohort.has_turn()).count());
         for cohort in self.cohorts.values_mut() {
             let Some((topic, home)) =
                 self.matching.catalog.topic(&cohort.roster.topic).cloned().zip(self.feed.home(&cohort.roster.topic))
@@ -199,13 +194,16 @@ impl Engine {
             if was_full != cohort.is_full {
                 self.uncommitted_since.get_or_insert_with(Instant::now);
             }
-            let has_reached =
-                |cohort: &Cohort| self.feed.offsets(&topic.name).is_some_and(|main| cohort.has_reached(main));
-            if !may_run || has_reached(cohort) || (cohort.feed.is_none() && reading >= COHORTS_READING_MAX) {
-                (cohort.feed, cohort.is_level) = (None, may_run && has_reached(cohort));
+            let main = self.feed.offsets(&topic.name);
+            if !may_run {
+                cohort.level.clear();
+            }
+            if !may_run || cohort.hand_over(main) || (cohort.feed.is_none() && reading >= COHORTS_READING_MAX) {
+                cohort.feed = None;
                 continue;
             }
             let feed = cohort.feed.get_or_insert_with(|| {
+                (reading, cohort.read_at) = (reading + 1, Instant::now());
                 let mut feed = Feed::new(
                     &self.around.broker,
                     format!("waybill-{}-behind", self.around.broker.store.id()),
@@ -215,9 +213,15 @@ impl Engine {
                 feed.follow(&topic.name, home.clone(), cohort.roster.offsets.clone(), Origin::Earliest);
                 feed
             });
-            let polled = feed.poll()?;
-            if let Some(offsets) = feed.offsets(&topic.name).filter(|_| !polled.moved.is_empty()) {
-                (cohort.roster.offsets, cohort.has_moved, is_busy) = (offsets.clone(), true, true);
+            let mut polled = feed.poll()?;
+            polled.records.retain(|consumed| !cohort.level.contains(&consumed.partition));
+            polled.gaps.retain(|gap| !cohort.level.contains(&gap.partition));
+            if let Some(offsets) = feed.offsets(&topic.name).filter(|_| !polled.moved.is_empty()).cloned() {
+                cohort.advance(&offsets, false);
+                is_busy = true;
+            }
+            if !polled.records.is_empty() {
+                cohort.read_at = Instant::now();
             }
             polled.gaps.iter().for_each(|gap| self.matching.outgoing.gap(gap));
             let members = &cohort.roster.members;
@@ -227,9 +231,7 @@ impl Engine {
                 &|subscription, _| members.contains(&subscription.name),
                 &mut self.matching,
             )?;
-            cohort.is_level = has_reached(cohort);
-            // One that has nothing to read, yet is not level, must not keep the others waiting.
-            reading += usize::from(!polled.records.is_empty() || cohort.roster.offsets.is_empty());
+            cohort.hand_over(main);
         }
         Ok(is_busy)
     }

@@ -50,7 +50,7 @@ struct Entry {
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Cooling {
-    until_ms: u64,
+    since_ms: u64,
     latest: Option<Notice>,
     /// The last thing that the subscriber heard was not a resolve.
     is_alarmed: bool,
@@ -69,7 +69,7 @@ pub(super) struct Holding {
     space: Arc<str>,
     digests: HashMap<Owner, Digest>,
     cooling: HashMap<Place, Cooling>,
-    /// A digest's timer may be early; it is then set again.
+    /// A timer may be early; it is then set again, by the subscription as it is by then.
     timers: BTreeSet<(u64, Place)>,
     changed: HashSet<Place>,
 }
@@ -87,7 +87,7 @@ impl Holding {
                 digest.entries.insert(slot, entry);
             }
             Ok((place, Held::Cooling(cooling))) => {
-                holding.timers.insert((cooling.until_ms, place.clone()));
+                holding.timers.insert((0, place.clone()));
                 holding.cooling.insert(place, cooling);
             }
             _ => {}
@@ -154,8 +154,7 @@ impl Holding {
         let Some(cooling) = self.cooling.get_mut(&place) else {
             if !notice.is_resolved {
                 self.timers.insert((now_ms + length.as_millis(), place.clone()));
-                self.cooling
-                    .insert(place, Cooling { until_ms: now_ms + length.as_millis(), latest: None, is_alarmed: true });
+                self.cooling.insert(place, Cooling { since_ms: now_ms, latest: None, is_alarmed: true });
             }
             return Some(notice);
         };
@@ -169,6 +168,18 @@ impl Holding {
             empty => *empty = Some(notice),
         }
         None
+    }
+
+    /// Has what is held go by a subscription's new periods, or be dropped with the subscription.
+    pub fn retime(&mut self, old: &Subscription, new: Option<&Subscription>) {
+        let owner = owner_of(old);
+        if old.cooldown.is_some() && old.cooldown != new.and_then(|new| new.cooldown) {
+            let own = self.cooling.keys().filter(|place| matches!(place, Place::Cooldown(whose, _) if *whose == owner));
+            self.timers.extend(own.map(|place| (0, place.clone())));
+        }
+        if self.digests.contains_key(&owner) {
+            self.timers.insert((0, Place::Digest(owner, String::new())));
+        }
     }
 
     pub fn next_due_ms(&self) -> Option<u64> {
@@ -189,6 +200,12 @@ impl Holding {
             let (Place::Digest(owner, _) | Place::Cooldown(owner, _)) = &place;
             let subscription = catalog.subscription(&owner.0).filter(|subscription| subscription.entry.born == owner.1);
             let notices = if let Place::Cooldown(..) = place {
+                let length = subscription.and_then(|subscription| subscription.cooldown);
+                let due_ms = self.cooling.get(&place).zip(length).map(|(it, length)| it.since_ms + length.as_millis());
+                if let Some(due_ms) = due_ms.filter(|due_ms| *due_ms > now_ms) {
+                    self.timers.insert((due_ms, place));
+                    continue;
+                }
                 self.changed.insert(place.clone());
                 let held = self.cooling.remove(&place).and_then(|cooling| cooling.latest);
                 held.map(|mut notice| {

@@ -19,6 +19,14 @@ const ALARM_LIFE: Span = Span::hours(30 * 24);
 /// Whether a subscription takes this record from this reading.
 pub(super) type Audience<'a> = dyn Fn(&Subscription, &Consumed) -> bool + 'a;
 
+/// What an event is about, and what kind of news it is.
+pub(super) struct About<'a> {
+    pub subject: &'a str,
+    pub kind: Option<ChangeType>,
+    /// It came behind newer events, so it neither raises an alarm nor ends one.
+    pub is_superseded: bool,
+}
+
 /// A filter that has fired for a subject, and has not been resolved.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 struct Alarm {
@@ -69,8 +77,7 @@ impl Matching {
     pub fn offer(
         &mut self,
         facts: &EventFacts<'_>,
-        subject: &str,
-        kind: Option<ChangeType>,
+        About { subject, kind, is_superseded }: About<'_>,
         takes: impl Fn(&Subscription) -> bool,
         notice: impl FnOnce() -> Option<Notice>,
     ) -> Result<(), StoreError> {
@@ -78,10 +85,12 @@ impl Matching {
         let takes = |subscription: &Subscription| takes(subscription) && self.outgoing.serves(subscription);
         for index in catalog.filters_on(topic) {
             index.matches(facts, |(subscription, filter)| {
-                matched.extend(takes(subscription).then_some((subscription, *filter)))
+                let is_stale = is_superseded && subscription.filters[*filter].resolve.is_some();
+                matched.extend((takes(subscription) && !is_stale).then_some((subscription, *filter)))
             });
         }
         let may_have_alarms = !self.alarming.is_empty()
+            && !is_superseded
             && (self.alarming.contains_key(&*topic.name) || (kind.is_some() && self.alarming.contains_key("")));
         let (mut concerned, mut notice) = (Vec::new(), Some(notice));
         let notice = match may_have_alarms {

@@ -1,7 +1,7 @@
 //! What is kept about one subject between its events.
 //!
-//! - Arrival time, on a monotonic clock, decides what is inside the window. The events' own timestamps decide what
-//!   is newer, property by property, and arrival breaks a tie.
+//! - The time at which the topic stored an event decides what is inside the window, so a backlog that is read in a
+//!   moment loses nothing. The events' own timestamps decide what is newer, property by property, and arrival breaks a tie.
 //! - A late event is news to subscribers, but never overwrites what a newer one said.
 //! - Repeats are judged by what the source sent, before anything is filled in.
 
@@ -71,6 +71,16 @@ impl Memory {
         verdict
     }
 
+    /// Whether newer events have already spoken of all that this one does.
+    pub fn supersedes(&self, event: &ChangeEvent) -> bool {
+        let is_newer = |fact: &Fact| fact.as_of_us > event.timestamp.as_microsecond();
+        let is_overtaken = |(name, _): (&str, _)| self.told.properties.get(name).is_some_and(is_newer);
+        self.told
+            .headline
+            .filter(is_newer)
+            .is_some_and(|newest| newest.fingerprint != ANY_UPDATE || mentioned(event).all(is_overtaken))
+    }
+
     /// Whether this holds something that must outlive the window.
     pub fn is_lasting(&self) -> bool {
         !self.remembered.properties.is_empty() || !self.halves.waiting.is_empty()
@@ -115,8 +125,8 @@ impl From<Fact> for (u64, i64, u64) {
 
 impl Told {
     fn expire(&mut self, now_ms: u64, window_ms: u64) {
-        // A time in the future is from before the clock restarted. Its age is unknown, so it silences nothing.
-        let is_fresh = |fact: &Fact| now_ms.checked_sub(fact.told_ms).is_some_and(|age_ms| age_ms < window_ms);
+        // Events are not judged in the order in which they were stored, and clocks are set back.
+        let is_fresh = |fact: &Fact| now_ms.abs_diff(fact.told_ms) < window_ms;
         self.headline = self.headline.filter(is_fresh);
         self.properties.retain(|_, fact| is_fresh(fact));
         self.recent.retain(is_fresh);

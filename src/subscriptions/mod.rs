@@ -3,6 +3,7 @@
 //! One commit holds the topics' offsets, all of this state, and the notifications. Kafka's offsets follow it.
 
 mod cohort;
+mod conceal;
 mod engine;
 mod explain;
 mod facts;

@@ -164,17 +164,22 @@ impl Notice {
         let mut text = String::from(if self.is_resolved { "Resolved: " } else { "" });
         if subscription.spec.message.is_some() {
             // A message may name a field that `fields` leaves out, but not a sensitive one.
-            let payload = self.selected(&Selection { keep: None, ..selection });
-            let document = json::parse(&payload, json::DEPTH_ANY).ok();
+            let payloads = [self.selected(&selection), self.payload(None)];
+            let documents: Vec<_> = payloads.iter().flat_map(|text| json::parse(text, json::DEPTH_ANY)).collect();
+            let value = |field: FieldPath| {
+                let (path, is_change) = (field.members()?, self.event_type().is_some());
+                documents.iter().find_map(|document| EventFacts::field(document.root(), is_change, &path))
+            };
             for (piece, field) in subscription.message_parts() {
-                let value = |field: FieldPath| {
-                    EventFacts::field(document.as_ref()?.root(), self.event_type().is_some(), &field.members()?)
-                };
                 text.push_str(piece);
                 text.extend(field.map(|field| value(field).map_or("?".into(), plainly)));
             }
         } else {
             let _ = write!(text, "{}: {}", subscription.name, self.summary(&self.selected(&selection)));
+        }
+        // Pagers and chats refuse an empty text.
+        if text.trim().is_empty() {
+            text = subscription.name.to_string();
         }
         if self.held_back > 0 {
             let _ = write!(text, " ({} held back)", self.held_back);

@@ -116,8 +116,9 @@ impl Outgoing {
                         None => _ = self.rooms.insert(name.clone(), vec![whole.body.clone()]),
                     }
                 }
-                // An alert is about one subject, and a topic's record is one event.
-                Channel::Pagerduty(_) => events
+                // An alert is about one subject, a chat's courier fills each message with the lines that fit, and a
+                // topic's record is one event.
+                Channel::Pagerduty(_) | Channel::Dingtalk(_) | Channel::Slack(_) => events
                     .chunks(1)
                     .for_each(|event| self.enqueue(subscription, channel, &parcel(subscription, event, true))),
                 Channel::Topic(_) => {

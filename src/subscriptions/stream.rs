@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use super::{
+    conceal,
     facts::EventFacts,
-    matching::{Audience, Matching},
+    matching::{About, Audience, Matching},
     memory::{Memory, Verdict},
     notice::{Body, Notice},
     rows::Rows,
@@ -27,6 +28,8 @@ const DEDUP_WINDOW: Span = Span::seconds(60);
 pub(super) struct Stream {
     /// The name of its cursors.
     pub reader: Arc<str>,
+    /// Off where the main reading has already made dead letters of what cannot be read.
+    pub buries: bool,
     seen: Seen,
     memories: Rows<Memory>,
     window_ms: u64,
@@ -46,6 +49,7 @@ impl Stream {
             seen: Seen::load(store, &name)?,
             memories: Rows::new(format!("memory/{name}")),
             window_ms: DEDUP_WINDOW.as_millis(),
+            buries: true,
             reader,
         })
     }
@@ -83,7 +87,8 @@ impl Stream {
             });
             match read {
                 Ok(stored) => stored.transpose().map(drop)?,
-                Err(reason) => matching.outgoing.unreadable(consumed, &record_id(consumed), reason),
+                Err(reason) if self.buries => matching.outgoing.unreadable(consumed, &record_id(consumed), reason),
+                Err(_) => {}
             }
             self.commit_if_large(matching)?;
         }
@@ -113,7 +118,8 @@ impl Stream {
         audience: &Audience<'_>,
         matching: &mut Matching,
     ) -> Result<(), StoreError> {
-        let subject = String::from_utf8_lossy(consumed.record.key().unwrap_or_default());
+        let key = String::from_utf8_lossy(consumed.record.key().unwrap_or_default());
+        let subject = conceal::key(topic, key, payload, matching.store().common_sealer());
         let facts = EventFacts { topic, record: &consumed.record, payload };
         // Most events concern nobody, and need no id at all.
         let notice = || {
@@ -122,7 +128,8 @@ impl Stream {
                 Notice::new(id, topic, &subject, Body::Plain(String::from_utf8_lossy(json::text(payload)).into()))
             })
         };
-        matching.offer(&facts, &subject, None, |subscription| audience(subscription, consumed), notice)
+        let about = About { subject: &subject, kind: None, is_superseded: false };
+        matching.offer(&facts, about, |subscription| audience(subscription, consumed), notice)
     }
 
     fn change(
@@ -136,12 +143,14 @@ impl Stream {
         if !self.seen.is_new(&id) {
             return Ok(());
         }
-        let (subject, now_ms) = (change.subject(), matching.store().steady_ms());
-        let observe =
-            |memory: &mut Memory| (memory.observe(&mut change, topic.spec.remember, now_ms, self.window_ms), true);
-        if self.memories.with(matching.store(), &subject, observe)? != Verdict::Notify {
+        let (subject, stored_ms) = (change.subject(), u64::try_from(consumed.stored_at).unwrap_or_default());
+        let observe = |memory: &mut Memory| {
+            let verdict = memory.observe(&mut change, topic.spec.remember, stored_ms, self.window_ms);
+            ((verdict, memory.supersedes(&change)), true)
+        };
+        let (Verdict::Notify, is_superseded) = self.memories.with(matching.store(), &subject, observe)? else {
             return Ok(());
-        }
+        };
         let unknown = change
             .changed_properties
             .iter()
@@ -153,8 +162,10 @@ impl Stream {
             Err(error) => return Ok(matching.outgoing.unreadable(consumed, &id, error.to_string())),
         };
         let facts = EventFacts { topic, record: &consumed.record, payload: document.root() };
-        let notice = || Some(Notice::new(id, topic, &subject, Body::Change(change.into())));
-        matching.offer(&facts, &subject, Some(kind), |subscription| audience(subscription, consumed), notice)
+        conceal::ids(topic, &mut change, matching.store().common_sealer());
+        let notice = || Some(Notice::new(id, topic, &change.subject(), Body::Change(change.into())));
+        let about = About { subject: &subject, kind: Some(kind), is_superseded };
+        matching.offer(&facts, about, |subscription| audience(subscription, consumed), notice)
     }
 }
 

@@ -43,6 +43,8 @@ impl Engine {
                 None => cohort.erase(&store, part, &Home::Kafka, &mut self.batch)?,
             }
         }
+        // The number of a cohort that was erased may be used again at once.
+        self.commit()?;
         self.take_up(catalog)?;
         let is_ours = |reader: &str| {
             reader.split('.').next() == Some(part)
@@ -74,6 +76,7 @@ impl Engine {
             let (old, new) = (before.subscription(&id.name), catalog.subscription(&id.name));
             old.inspect(|old| self.matching.count(old, false));
             new.inspect(|new| self.matching.count(new, true));
+            old.inspect(|old| self.matching.holding.retime(old, new.map(|new| &**new)));
             let is_same = |topic: &str| {
                 new.is_some_and(|new| {
                     new.entry.born <= known
@@ -100,7 +103,7 @@ impl Engine {
             newest = newest.max(new.entry.born);
         }
         for (topic, members) in from_start {
-            let cohort = self.new_cohort(&store, topic, members, Offsets::new())?;
+            let cohort = self.new_cohort(&store, topic, members, Offsets::new(), true)?;
             self.enrol(cohort);
         }
         if newest > known {
@@ -144,6 +147,8 @@ impl Engine {
             let since = first_asked.max(declared.map(|entry| entry.changed_at)).unwrap_or_else(jiff::Timestamp::now);
             self.feed.follow(&topic.name, home, offsets, Origin::Latest(since.as_millisecond()));
             self.streams.insert(topic.name.clone(), Stream::load(store, part.into(), &topic.name)?);
+            let paused = catalog.subscribers(topic).filter(|subscription| subscription.entry.is_paused);
+            self.to_split.extend(paused.map(|subscription| subscription.name.clone()));
         }
         Ok(())
     }
@@ -169,8 +174,10 @@ impl Engine {
                         continue;
                     }
                 };
+                let (members, is_from_start) =
+                    ([subscription.name.clone()], parent.is_some_and(|it| it.roster.is_from_start));
                 let cohort =
-                    self.new_cohort(&store, topic.name.clone(), [subscription.name.clone()].into(), offsets.clone())?;
+                    self.new_cohort(&store, topic.name.clone(), members.into(), offsets.clone(), is_from_start)?;
                 cohort.stream.remember_as(stream, &store)?;
                 self.leave(&topic.name, &subscription.name);
                 self.enrol(cohort);
@@ -183,14 +190,10 @@ impl Engine {
     pub(super) fn rejoin(&mut self) -> Result<(), BrokerError> {
         let store = self.store().clone();
         let has_ended = |_: &u32, cohort: &mut Cohort| {
-            let Some(main) = self.feed.offsets(&cohort.roster.topic).filter(|_| cohort.is_level) else {
-                return cohort.roster.members.is_empty();
-            };
-            for (partition, offset) in main {
-                let own = cohort.roster.offsets.entry(*partition).or_default();
-                (cohort.has_moved, *own) = (cohort.has_moved || *offset > *own, (*own).max(*offset));
-            }
-            cohort.roster.offsets == *main
+            let main = self.feed.offsets(&cohort.roster.topic);
+            main.inspect(|main| cohort.advance(main, true));
+            cohort.roster.members.is_empty()
+                || main.is_some_and(|main| cohort.level.len() == main.len() && cohort.roster.offsets == *main)
         };
         for (_, cohort) in self.cohorts.extract_if(.., has_ended).collect::<Vec<_>>() {
             cohort.roster.members.iter().for_each(|name| self.leave(&cohort.roster.topic, name));
@@ -207,9 +210,10 @@ impl Engine {
         topic: Arc<str>,
         members: BTreeSet<Arc<str>>,
         offsets: Offsets,
+        is_from_start: bool,
     ) -> Result<Cohort, BrokerError> {
         let number = (0..).find(|number| !self.cohorts.contains_key(number)).unwrap_or_default();
-        Ok(Cohort::new(store, self.part.name(), Roster { number, topic, members, offsets })?)
+        Ok(Cohort::new(store, self.part.name(), Roster { number, topic, members, is_from_start, offsets })?)
     }
 
     fn enrol(&mut self, cohort: Cohort) {

@@ -62,6 +62,12 @@ pub(super) fn id_text(value: &RawValue) -> Option<String> {
     (!is_null(value)).then(|| scalar_text(value).unwrap_or_else(|| value.get().to_owned()))
 }
 
+/// Whether a column's value is the id, or one of those that were joined to make it.
+pub fn is_part_of_id(value: &RawValue, id: &str) -> bool {
+    id_text(value)
+        .is_some_and(|text| text == id || format!(",{id},").contains(&format!(",{},", join_escaped([&*text], ','))))
+}
+
 /// Joins so that different lists never give the same text.
 pub(super) fn join_escaped<'a>(parts: impl IntoIterator<Item = &'a str>, separator: char) -> String {
     let mut joined = String::new();

@@ -24,6 +24,7 @@ use serde::{Deserialize, Serialize};
 use self::json::Object;
 pub use self::{
     json::{canonical, same_value},
+    key::is_part_of_id,
     model::{ChangeEvent, ChangeType, Half, MEMBERS, Properties, Side},
 };
 

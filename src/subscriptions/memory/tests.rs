@@ -73,9 +73,9 @@ fn a_flap_is_three_events_even_within_one_tick() {
 }
 
 #[test]
-fn a_repeat_is_news_again_once_the_window_has_passed_or_the_clock_restarted() {
+fn a_repeat_is_news_again_once_the_window_has_passed_or_the_clock_was_set_back() {
     let mut subject = Subject::default();
-    for (now_ms, verdict) in [(0, Notify), (WINDOW_MS - 1, Repeat), (WINDOW_MS, Notify), (5, Notify)] {
+    for (now_ms, verdict) in [(0, Notify), (WINDOW_MS - 1, Repeat), (WINDOW_MS, Notify), (0, Notify)] {
         subject.now_ms = now_ms;
         assert_eq!(subject.statuses([(1, "off")]), [verdict], "at {now_ms}");
     }
