@@ -5,6 +5,7 @@
 
 mod kafka;
 mod node;
+mod python;
 mod receiver;
 
 use std::{
@@ -14,7 +15,8 @@ use std::{
 
 pub use kafka::{Kafka, KafkaRecord, MockKafka, produce, read_topic};
 pub use node::{Answer, Node, Ran, waybill};
-pub use receiver::{Received, Receiver, Reply};
+pub use python::Python;
+pub use receiver::{Received, Receiver, Reply, hex_hmac};
 
 const DEADLINE: Duration = Duration::from_secs(90);
 

@@ -134,3 +134,10 @@ async fn serve(
     let response = Response::builder().status(status);
     Ok(headers.into_iter().fold(response, |all, (name, value)| all.header(name, value)).body(body.into()).unwrap())
 }
+
+/// HMAC-SHA256, by another library than the one that Waybill signs with.
+pub fn hex_hmac(secret: &str, text: &str) -> String {
+    let key = openssl::pkey::PKey::hmac(secret.as_bytes()).unwrap();
+    let mut signer = openssl::sign::Signer::new(openssl::hash::MessageDigest::sha256(), &key).unwrap();
+    hex::encode(signer.sign_oneshot_to_vec(text.as_bytes()).unwrap())
+}
