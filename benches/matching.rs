@@ -29,12 +29,17 @@ fn main() -> Result<(), Box<dyn Error>> {
     let (subscriptions, events) = (fs::read_to_string(subscriptions)?, fs::read_to_string(events)?);
     let (config, started) = (Config::default(), Instant::now());
     let topics = serde_json::json!([{"name": TOPIC, "owner": "bench", "retention": "1h", "schema": {}}]);
-    let text = format!(r#"{{"topics": {topics}, "subscriptions": [{}]}}"#, subscriptions.lines().collect::<Vec<_>>().join(","));
-    let (empty, proposal) = (Catalog::empty(Rules::new(&config)?.into()), Proposal::new(Draft::from_text(text, true), "bench"));
+    let text = format!(
+        r#"{{"topics": {topics}, "subscriptions": [{}]}}"#,
+        subscriptions.lines().collect::<Vec<_>>().join(",")
+    );
+    let (empty, proposal) =
+        (Catalog::empty(Rules::new(&config)?.into()), Proposal::new(Draft::from_text(text, true), "bench"));
     let catalog = Lineage::default().read(&empty, |graph| plan(graph, &proposal, 1, &config, &NoBacklog))?.2.catalog;
     let load_seconds = started.elapsed().as_secs_f64();
 
-    let (topic, record) = (catalog.topic(TOPIC).ok_or("the topic was not made")?, Record::builder(None, None, 0).value(|_| {}));
+    let (topic, record) =
+        (catalog.topic(TOPIC).ok_or("the topic was not made")?, Record::builder(None, None, 0).value(|_| {}));
     let (events, started): (Vec<_>, _) = (events.lines().collect(), Instant::now());
     let (mut best, mut matches) = (Duration::MAX, 0);
     while started.elapsed() < Duration::from_secs(3) {

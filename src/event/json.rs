@@ -25,7 +25,8 @@ pub fn parse(text: &[u8], depth_max: usize) -> Result<Document<'_>, JsonError> {
         true => JsonError::TooDeep(depth_max),
         false => JsonError::Malformed(error),
     })?;
-    let could_be_deep = depth_max < DEPTH_ANY && memchr::memchr2_iter(b'{', b'[', text).nth(depth_max).is_some();
+    let could_be_deep = depth_max < DEPTH_ANY
+        && memchr::memchr_iter(b'{', text).count() + memchr::memchr_iter(b'[', text).count() > depth_max;
     if could_be_deep && is_deeper(document.root(), depth_max) {
         return Err(JsonError::TooDeep(depth_max));
     }

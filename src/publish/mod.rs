@@ -84,7 +84,7 @@ impl Publisher {
             runtime: tokio::runtime::Handle::current(),
         }));
         for topic in outbox::topics(publisher.store()) {
-            publisher.tell(&topic, Message::Wake)?;
+            publisher.with_lane(&topic, |lane| lane.tell(Message::Wake))?;
         }
         if let Some(mut health) = publisher.kafka().map(|kafka| kafka.watch()) {
             let publisher = publisher.clone();
@@ -112,9 +112,9 @@ impl Publisher {
                 count(Status::Published, records.len());
                 let _ = answer.send(Ok(Accepted { status: Status::Published, unwritten: with }));
             }
-            None => {
-                drop(self.tell(&topic.name, Message::Submit(Submission::new(topic.clone(), records, with, answer))))
-            }
+            None => drop(
+                self.with_lane(&topic.name, |lane| lane.submit(Submission::new(topic.clone(), records, with, answer))),
+            ),
         }
         async { answered.await.unwrap_or(Err(PublishError::Unknown)) }
     }
@@ -192,7 +192,7 @@ impl Publisher {
     /// Makes dead letters of everything that waits for a topic.
     pub async fn bury(&self, topic: &Arc<str>) -> Result<(), StoreError> {
         let (done, buried) = oneshot::channel();
-        self.tell(topic, Message::Bury(done))?;
+        self.with_lane(topic, |lane| lane.tell(Message::Bury(done)))?;
         buried.await.unwrap_or(Err(StoreError::Closed))
     }
 
@@ -210,15 +210,16 @@ impl Publisher {
         }
     }
 
-    fn tell(&self, topic: &Arc<str>, message: Message) -> Result<(), StoreError> {
+    /// A topic's lane starts when it is first needed.
+    fn with_lane(&self, topic: &Arc<str>, work: impl FnOnce(&lane::Handle)) -> Result<(), StoreError> {
         if let Some(lane) = self.0.lanes.read().get(topic) {
-            lane.tell(message);
+            work(lane);
             return Ok(());
         }
         let mut lanes = self.0.lanes.write();
         match lanes.get(topic) {
-            Some(lane) => lane.tell(message),
-            None => lanes.entry(topic.clone()).or_insert(Lane::spawn(self.0.clone(), topic.clone())?).tell(message),
+            Some(lane) => work(lane),
+            None => work(lanes.entry(topic.clone()).or_insert(Lane::spawn(self.0.clone(), topic.clone())?)),
         }
         Ok(())
     }

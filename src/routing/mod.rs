@@ -45,8 +45,9 @@ impl Request {
         self.uri.path().strip_prefix("/in").unwrap_or_default()
     }
 
+    /// `name` is in lower case. Among a request's few headers, a scan is quicker than parsing and hashing the name.
     fn header(&self, name: &str) -> Option<&str> {
-        str::from_utf8(self.headers.get(name)?.as_bytes()).ok()
+        str::from_utf8(self.headers.iter().find(|(found, _)| found.as_str() == name)?.1.as_bytes()).ok()
     }
 }
 

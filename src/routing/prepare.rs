@@ -2,7 +2,7 @@
 
 use std::{
     borrow::Cow,
-    sync::{Arc, atomic::Ordering},
+    sync::{Arc, LazyLock, atomic::Ordering},
 };
 
 use http::Method;
@@ -68,7 +68,7 @@ impl Shape {
         match () {
             () if starts_with("application/cloudevents-batch") => Self::CloudEventBatch,
             () if starts_with("application/cloudevents") => Self::StructuredCloudEvent,
-            () if request.headers.contains_key("ce-specversion") => Self::BinaryCloudEvent,
+            () if request.header("ce-specversion").is_some() => Self::BinaryCloudEvent,
             () if ["application/x-ndjson", "application/ndjson", "application/jsonl", "application/x-jsonl"]
                 .into_iter()
                 .any(starts_with) =>
@@ -88,6 +88,8 @@ pub(super) struct Preparing<'a> {
     pub fits: Vec<Fit<'a>>,
     query: Vec<(Cow<'a, str>, Cow<'a, str>)>,
     idempotency_key: Option<&'a str>,
+    /// From the query or the header.
+    given_callback_url: Option<Cow<'a, str>>,
     request_id: Cow<'a, str>,
     occurred_at: Cow<'a, str>,
     traceparent: Traceparent,
@@ -173,8 +175,11 @@ impl<'a> Preparing<'a> {
         let request_id = ["x-request-id", "activityid"]
             .into_iter()
             .find_map(|name| request.header(name).filter(|id| !id.is_empty()));
+        let query: Vec<_> = form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes()).collect();
+        let in_query = query.iter().find(|(name, _)| name == CALLBACK_MEMBER).map(|(_, url)| url.clone());
         Ok(Self {
-            query: form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes()).collect(),
+            given_callback_url: in_query.or_else(|| request.header("callback-url").map(Cow::Borrowed)),
+            query,
             request_id: request_id.map_or_else(|| random_id().to_string().into(), Cow::Borrowed),
             traceparent: Traceparent::continuing(
                 request.headers.get_all("traceparent").iter().map(http::HeaderValue::as_bytes),
@@ -191,10 +196,9 @@ impl<'a> Preparing<'a> {
     }
 
     fn callback_url<'e>(&'e self, payload: Node<'e>) -> Option<Cow<'e, str>> {
-        let in_query =
-            self.query.iter().find(|(name, _)| name == CALLBACK_MEMBER).map(|(_, url)| Cow::Borrowed(&**url));
-        let given = in_query.or_else(|| self.request.header("callback-url").map(Cow::Borrowed));
-        given.or_else(|| json::string(json::member(payload, CALLBACK_MEMBER)?)).filter(|url| !url.is_empty())
+        static IN_BODY: LazyLock<[String; 1]> = LazyLock::new(|| [CALLBACK_MEMBER.into()]);
+        let given = self.given_callback_url.as_deref().map(Cow::Borrowed);
+        given.or_else(|| json::string(json::descend(payload, &*IN_BODY)?)).filter(|url| !url.is_empty())
     }
 
     pub fn facts<'e>(

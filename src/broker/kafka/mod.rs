@@ -31,14 +31,19 @@ use crate::{config, event::Record};
 
 /// How long a question to Kafka may take.
 const ASK_TIME: Duration = Duration::from_secs(3);
+/// Fewer records than this never wait for each other inside librdkafka.
+const FEW_RECORDS: usize = 5;
+/// Up to this many are enqueued before librdkafka's thread wakes, nearly always, and a near broker makes the rest cheap.
+const SOME_RECORDS: usize = 32;
+const NEAR: Duration = Duration::from_millis(4);
 const PROBE_EVERY: Duration = Duration::from_millis(500);
 
 pub struct Kafka {
     settings: ClientConfig,
     health: Arc<Health>,
     admin: AdminClient<Watcher>,
-    /// Carries all ordinary traffic. It stops for good at the first record that is refused, and is then replaced.
-    shared: ArcSwap<Producer>,
+    /// These carry all ordinary traffic. One stops for good at the first record that is refused, and is then replaced.
+    shared: [(Role, ArcSwap<Producer>); 2],
     others: Mutex<HashMap<Role, Arc<Producer>>>,
     inspector: OnceLock<Reader>,
     /// Held while a topic has a record out alone.
@@ -98,9 +103,12 @@ impl Kafka {
     pub fn connect(config: &config::Kafka, limits: &config::Limits) -> Result<Arc<Self>, BrokerError> {
         let settings = settings::common(config, limits)?;
         let health = Arc::new(Health { is_up: watch::Sender::new(None), cause: Mutex::default() });
+        let shared = |role: Role| {
+            Producer::new(&role.settings(&settings), &health).map(|producer| (role, ArcSwap::from_pointee(producer)))
+        };
         let kafka = Arc::new(Self {
             admin: Role::Admin.settings(&settings).create_with_context(Watcher(health.clone()))?,
-            shared: ArcSwap::from_pointee(Producer::new(&Role::Shared.settings(&settings), &health)?),
+            shared: [shared(Role::Prompt)?, shared(Role::Bulk)?],
             others: Mutex::default(),
             inspector: OnceLock::new(),
             alone: Mutex::default(),
@@ -109,10 +117,7 @@ impl Kafka {
         });
         repeat(&kafka, PROBE_EVERY, Self::probe);
         repeat(&kafka, Duration::from_millis(100), |kafka| {
-            let shared = kafka.shared();
-            if shared.has_failed() {
-                kafka.replace(&shared);
-            }
+            kafka.shared().filter(|producer| producer.has_failed()).for_each(|producer| kafka.replace(&producer));
         });
         Ok(kafka)
     }
@@ -132,19 +137,27 @@ impl Kafka {
         self.health.cause.lock().clone().filter(|_| !self.is_up())
     }
 
-    /// A topic must keep using one producer while it has records out, or newer ones could overtake those that failed.
-    pub fn shared(&self) -> Arc<Producer> {
-        self.shared.load_full()
+    /// The producer for that many records, given how long the topic's last ones took. The topic must have none out.
+    ///
+    /// With no linger, a lone caller waits for nothing, but a large group is split while it is being enqueued, and its
+    /// second part costs another round trip. A millisecond of linger keeps it whole.
+    pub fn producer_for(&self, records: usize, round_trip: Duration) -> Arc<Producer> {
+        let is_prompt = records < FEW_RECORDS || (records <= SOME_RECORDS && round_trip < NEAR);
+        self.shared[usize::from(!is_prompt)].1.load_full()
     }
 
-    /// Gives up on the shared producer. What it has not delivered is reported as interrupted.
+    fn shared(&self) -> impl Iterator<Item = Arc<Producer>> {
+        self.shared.iter().map(|(_, producer)| producer.load_full())
+    }
+
+    /// Gives up on a shared producer. What it has not delivered is reported as interrupted.
     pub fn replace(&self, old: &Arc<Producer>) {
-        match Producer::new(&Role::Shared.settings(&self.settings), &self.health).map(Arc::new) {
-            Ok(new) if Arc::ptr_eq(&self.shared.compare_and_swap(old, new.clone()), old) => {
+        let Some((role, place)) = self.shared.iter().find(|(_, place)| Arc::ptr_eq(&place.load(), old)) else { return };
+        match Producer::new(&role.settings(&self.settings), &self.health).map(Arc::new) {
+            Ok(new) => {
                 metrics::counter!("waybill_kafka_producers_replaced_total").increment(1);
-                Producer::retire(old.clone());
+                Producer::retire(place.swap(new));
             }
-            Ok(unused) => Producer::retire(unused),
             Err(error) => tracing::error!(%error, "cannot make a new Kafka producer"),
         }
     }
@@ -158,11 +171,9 @@ impl Kafka {
 
     /// Has the producers forget that a topic was missing or forbidden.
     pub async fn look_again(&self, topic: &Arc<str>) {
-        let (producers, topic) = ([Some(self.shared()), self.other(Role::Careful).ok()], topic.clone());
-        let _ = tokio::task::spawn_blocking(move || {
-            producers.iter().flatten().for_each(|producer| _ = producer.refresh(&topic))
-        })
-        .await;
+        let (producers, topic) = (Vec::from_iter(self.shared().chain(self.other(Role::Careful))), topic.clone());
+        let _ = tokio::task::spawn_blocking(move || producers.iter().for_each(|producer| _ = producer.refresh(&topic)))
+            .await;
     }
 
     /// Sends a record that must go now or never.
@@ -174,7 +185,7 @@ impl Kafka {
     pub fn send_and_forget(&self, topic: &str, records: &[Record]) {
         let count_lost = |count: usize| metrics::counter!("waybill_at_most_once_dropped_total").increment(count as u64);
         match self.other(Role::Unacknowledged).ok().filter(|_| self.is_up()) {
-            Some(producer) => _ = producer.send(topic, records, move |failures| count_lost(failures.len())),
+            Some(producer) => producer.send(topic, records, move |failures| count_lost(failures.len())),
             None => count_lost(records.len()),
         }
     }
@@ -213,13 +224,12 @@ impl Kafka {
 
     /// Asking about one topic is the cheapest round trip there is, and any answer will do.
     fn probe(&self) {
-        let shared = self.shared();
-        let is_answered = shared.refresh(crate::catalog::CALLBACK_TOPIC);
+        let is_answered = self.shared[0].1.load_full().refresh(crate::catalog::CALLBACK_TOPIC);
         if !is_answered {
             self.health.cause.lock().get_or_insert_with(|| "Kafka does not answer".into());
         }
         // With one of several brokers frozen a probe can go unanswered while the others acknowledge records.
-        self.health.set(is_answered | shared.take_progress());
+        self.health.set(self.shared().fold(is_answered, |is_up, producer| is_up | producer.take_progress()));
     }
 }
 

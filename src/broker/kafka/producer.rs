@@ -128,8 +128,8 @@ impl Producer {
     }
 
     /// Enqueues the records in order, and never waits. `report` is called once, on another thread or on this one.
-    /// Gives `false` if it stopped at a record that librdkafka would not take.
-    pub fn send(&self, topic: &str, records: &[Record], report: impl FnOnce(Failures) + Send + 'static) -> bool {
+    /// It stops at a record that librdkafka will not take.
+    pub fn send(&self, topic: &str, records: &[Record], report: impl FnOnce(Failures) + Send + 'static) {
         let group = Arc::new(Group { failures: Mutex::default(), report: Mutex::new(Some(Box::new(report))) });
         for (place, record) in records.iter().enumerate() {
             let add = |headers: OwnedHeaders, (key, value)| headers.insert(Header { key, value: Some(value) });
@@ -140,10 +140,9 @@ impl Producer {
             if let Err((error, _)) = self.0.send(message) {
                 let rest = (place + 1..records.len()).map(|place| (place, Fault::Interrupted));
                 group.failures.lock().extend([(place, Fault::of(&error))].into_iter().chain(rest));
-                return false;
+                return;
             }
         }
-        true
     }
 
     pub(super) async fn send_one(&self, topic: &str, record: &Record) -> Result<(), Fault> {

@@ -69,7 +69,8 @@ pub(super) fn common(kafka: &config::Kafka, limits: &config::Limits) -> Result<C
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Role {
     Admin,
-    Shared,
+    Prompt,
+    Bulk,
     Careful,
     Urgent,
     Unacknowledged,
@@ -79,6 +80,8 @@ pub(super) enum Role {
 
 impl Role {
     pub fn settings(self, common: &ClientConfig) -> ClientConfig {
+        // Without this, librdkafka carries on past a refused batch, and its innocent records come out of order.
+        const GAPLESS: (&str, &str) = ("enable.gapless.guarantee", "true");
         const PRODUCER: [(&str, &str); 5] = [
             ("acks", "all"),
             ("enable.idempotence", "true"),
@@ -89,8 +92,14 @@ impl Role {
         ];
         let own: &[(&str, &str)] = match self {
             Self::Admin => &[],
-            // Without this, librdkafka carries on past a refused batch, and its innocent records come out of order.
-            Self::Shared => &[("enable.gapless.guarantee", "true"), ("sticky.partitioning.linger.ms", "0")],
+            Self::Prompt => &[GAPLESS, ("sticky.partitioning.linger.ms", "0")],
+            // The threshold lets several full batches of a partition leave together, which a distant broker needs.
+            Self::Bulk => &[
+                GAPLESS,
+                ("sticky.partitioning.linger.ms", "0"),
+                ("linger.ms", "1"),
+                ("queue.buffering.backpressure.threshold", "16"),
+            ],
             Self::Careful => &[("message.timeout.ms", "10000")],
             Self::Urgent => &[("message.timeout.ms", "1500"), ("sticky.partitioning.linger.ms", "0")],
             Self::Unacknowledged => &[

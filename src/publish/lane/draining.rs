@@ -17,10 +17,10 @@ use crate::{
     store::{DeadLetter, StoreError, wall_ms},
 };
 
-const FLIGHT_BYTES: usize = 1 << 20;
+const READ_AHEAD_ENTRIES_MIN: u64 = 2048;
 /// Long enough for a failed producer to be replaced.
 const AFTER_INTERRUPTION: Duration = Duration::from_millis(150);
-/// A producer that gets nothing through for this long, while Kafka answers, is given up.
+/// A producer that gets nothing through for this long is given up: it may be wedged, or spinning on a frozen broker.
 const STUCK_AFTER: Duration = Duration::from_secs(20);
 const THROTTLE_FOR: Duration = Duration::from_secs(600);
 
@@ -30,7 +30,7 @@ pub struct Backlog {
     pub saved_at: Instant,
     /// The next position to read from the log.
     pub unread: u64,
-    /// Entries that failed, to be sent before any other, each with whether it must go alone.
+    /// Entries that failed or were read ahead, each with whether it must go alone.
     pub again: BTreeMap<u64, (Record, bool)>,
     /// Passed by the cursor, and to be committed with it.
     pub refused: Vec<Refused>,
@@ -75,9 +75,13 @@ impl Backlog {
         self.throttle.is_some_and(|(_, until)| Instant::now() < until)
     }
 
-    /// Whether all of it is out with a Kafka that is answering.
+    /// Whether the last of it is on its way to a Kafka that is answering.
     pub fn is_ending(&self, end: u64) -> bool {
-        self.is_flowing && self.unread == end && self.again.is_empty()
+        self.is_flowing && self.unread == end && !self.is_next_alone()
+    }
+
+    fn is_next_alone(&self) -> bool {
+        self.again.first_key_value().is_some_and(|(_, (_, alone))| *alone || self.is_probing)
     }
 
     fn window_bytes(&self) -> usize {
@@ -93,32 +97,36 @@ impl Lane {
     pub(super) async fn drain(&mut self) {
         let Some(kafka) = self.shared.broker.kafka.clone().filter(|kafka| kafka.is_up()) else { return };
         let is_transactional = self.topic.as_ref().is_some_and(|topic| topic.spec.delivery == Guarantee::Exactly);
-        while self.backlog.paused_until.is_none() && !self.window.is_troubled() {
-            let goes_alone =
-                self.backlog.again.first_key_value().is_some_and(|(_, (_, alone))| *alone || self.backlog.is_probing);
+        // Twice, so that the flight after this one is read while this one is out.
+        for _ in 0..2 {
             let room = self.window.room(self.backlog.window_bytes());
-            if !self.window.is_empty() && (goes_alone || is_transactional || room < FLIGHT_BYTES / 4) {
+            if self.backlog.paused_until.is_some() {
+                return;
+            } else if self.read_ahead(room).await.is_err() {
+                return self.backlog.pause(Duration::from_secs(1));
+            } else if !self.window.is_empty() || self.backlog.again.is_empty() {
                 return;
             }
-            let Ok(flight) =
-                self.next_flight(goes_alone, if is_transactional { room } else { room.min(FLIGHT_BYTES) }).await
-            else {
-                return self.backlog.pause(Duration::from_secs(1));
-            };
-            match flight {
-                None => return,
-                Some(flight) if is_transactional => self.send_in_transaction(flight, &kafka),
-                Some(flight) if flight.is_alone => self.send_alone(flight, &kafka),
-                Some(flight) => self.window.send(flight, &kafka, &self.name, &self.inbox),
+            match self.next_flight(room) {
+                flight if is_transactional => self.send_in_transaction(flight, &kafka),
+                flight if flight.is_alone => self.send_alone(flight, &kafka),
+                flight => self.window.send(flight, &kafka, &self.name),
             }
         }
     }
 
-    async fn next_flight(&mut self, is_alone: bool, bytes_max: usize) -> Result<Option<Flight>, StoreError> {
-        while self.backlog.again.is_empty() && self.backlog.unread < self.end() {
-            let read = self.read_on(bytes_max).await?;
+    /// While a flight is out, a few entries are left in the log, where more will join them.
+    async fn read_ahead(&mut self, bytes: usize) -> Result<(), StoreError> {
+        let unread_min = if self.window.is_empty() { 1 } else { READ_AHEAD_ENTRIES_MIN };
+        while self.backlog.again.is_empty() && self.backlog.unread + unread_min <= self.end() {
+            let read = self.read_on(bytes).await?;
             self.backlog.again.extend(read.into_iter().map(|(position, record)| (position, (record, false))));
         }
+        Ok(())
+    }
+
+    fn next_flight(&mut self, bytes_max: usize) -> Flight {
+        let is_alone = self.backlog.is_next_alone();
         let mut flight = Flight { is_alone, ..Flight::default() };
         while let Some(next) = self.backlog.again.first_entry() {
             let (record, alone) = next.get();
@@ -132,7 +140,7 @@ impl Lane {
             flight.positions.push(position);
             flight.records.push(record);
         }
-        Ok((!flight.records.is_empty()).then_some(flight))
+        flight
     }
 
     /// Reads on from `unread`. Entries that no longer open become a dead letter that says so.
@@ -150,7 +158,7 @@ impl Lane {
     fn send_alone(&mut self, flight: Flight, kafka: &Arc<Kafka>) {
         let (kafka, topic, record, is_probe) =
             (kafka.clone(), self.name.clone(), flight.records[0].clone(), self.backlog.is_probing);
-        self.window.send_by(flight, &self.inbox, async move {
+        self.window.send_by(flight, async move {
             if is_probe {
                 kafka.look_again(&topic).await;
             }
@@ -171,7 +179,7 @@ impl Lane {
         let (transactor, positions, records) = (transactor.clone(), flight.positions.clone(), flight.records.clone());
         let all_interrupted = (0..records.len()).map(|place| (place, Fault::Interrupted));
         let sending = tokio::task::spawn_blocking(move || transactor.lock().send(&positions, &records));
-        self.window.send_by(flight, &self.inbox, async { sending.await.unwrap_or_else(|_| all_interrupted.collect()) });
+        self.window.send_by(flight, async { sending.await.unwrap_or_else(|_| all_interrupted.collect()) });
     }
 
     pub(super) fn settle_stored(&mut self, flight: Flight, failures: Failures) {
@@ -195,7 +203,7 @@ impl Lane {
         }
         if refused_bytes > 0 {
             backlog.unexplained_bytes = Some(refused_bytes);
-        } else if !backlog.again.first_key_value().is_some_and(|(_, (_, alone))| *alone)
+        } else if !backlog.is_next_alone()
             && let Some(bytes) = backlog.unexplained_bytes.take()
         {
             // Each record passed alone, so it was the batch that was too large.
@@ -218,12 +226,13 @@ impl Lane {
     pub(super) fn tick(&mut self) {
         self.topic = self.shared.catalog.load().topic(&self.name).cloned().or(self.topic.take());
         let kafka = self.shared.broker.kafka.as_ref().filter(|kafka| kafka.is_up());
-        let waited = self.window.oldest_sent().map_or(Duration::ZERO, |sent| sent.elapsed());
+        let waited = self.window.waited();
         if !self.has_backlog() || (kafka.is_some() && self.backlog.is_flowing && waited < self.publish_wait()) {
             return;
         }
+        let is_stuck = waited.min(self.backlog.up_since.elapsed()) > STUCK_AFTER;
         if let Some((kafka, producer)) =
-            kafka.zip(self.window.producer()).filter(|_| waited.min(self.backlog.up_since.elapsed()) > STUCK_AFTER)
+            self.shared.broker.kafka.as_ref().zip(self.window.producer()).filter(|_| is_stuck)
         {
             kafka.replace(producer);
         }

@@ -4,7 +4,7 @@
 //!   fact is synced. Otherwise a crash would replay old entries after newer ones.
 //! - When `publish_wait` passes, everything unacknowledged is stored in order and its callers are answered. The same
 //!   sends stay out with Kafka, and their reports now move the outbox's cursor.
-//! - After a failure nothing more is sent until every report is in. What failed then goes first.
+//! - One flight is out at a time, and what failed goes first in the next.
 
 mod draining;
 mod storing;
@@ -32,14 +32,9 @@ use crate::{
     store::{Batch, Store, StoreError},
 };
 
-/// While earlier records are out, new ones wait this long for company, unless there are already this many bytes.
-const GATHER_TIME: Duration = Duration::from_millis(2);
-const GATHER_BYTES: usize = 512 << 10;
-
 type Answer = oneshot::Sender<Result<Accepted, PublishError>>;
 
 pub(super) enum Message {
-    Submit(Submission),
     Report(u64, Failures),
     Tick,
     Wake,
@@ -82,14 +77,19 @@ pub(super) fn stores_first(topic: &Topic) -> bool {
     topic.is_kept_locally() || topic.spec.ack == Ack::Queued || topic.spec.delivery == Guarantee::Exactly
 }
 
+/// A stopped lane drops what it is sent, and with it the channel on which the sender waits.
 pub(super) struct Handle {
+    submissions: mpsc::UnboundedSender<Submission>,
     inbox: mpsc::UnboundedSender<Message>,
     pub progress: Arc<Mutex<Progress>>,
 }
 
 impl Handle {
+    pub fn submit(&self, submission: Submission) {
+        let _ = self.submissions.send(submission);
+    }
+
     pub fn tell(&self, message: Message) {
-        // A stopped lane drops the message, and with it the channel on which its sender waits.
         let _ = self.inbox.send(message);
     }
 }
@@ -100,7 +100,6 @@ pub(super) struct Lane {
     log: Arc<str>,
     /// As the newest submission or tick knew it.
     topic: Option<Arc<Topic>>,
-    inbox: mpsc::UnboundedSender<Message>,
     progress: Arc<Mutex<Progress>>,
     /// Neither sent nor stored yet.
     pending: VecDeque<Submission>,
@@ -111,44 +110,49 @@ pub(super) struct Lane {
 impl Lane {
     pub fn spawn(shared: Arc<Shared>, name: Arc<str>) -> Result<Handle, StoreError> {
         let progress = Progress::load(&shared.broker.store, &name)?;
-        let (inbox, messages) = mpsc::unbounded_channel();
+        let ((inbox, messages), (submissions, submitted)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
         let (runtime, backlog) = (shared.runtime.clone(), Backlog::starting_at(progress.delivered));
-        let handle = Handle { inbox: inbox.clone(), progress: Arc::new(Mutex::new(progress)) };
+        let handle = Handle { submissions, inbox: inbox.clone(), progress: Arc::new(Mutex::new(progress)) };
         let lane = Self {
             topic: shared.catalog.load().topic(&name).cloned(),
-            window: Window::new(shared.window_bytes.clone()),
+            window: Window::new(shared.window_bytes.clone(), inbox),
             log: outbox::log(&name),
             progress: handle.progress.clone(),
             pending: VecDeque::new(),
             shared,
             name,
-            inbox,
             backlog,
         };
-        runtime.spawn(lane.run(messages));
+        runtime.spawn(lane.run(submitted, messages));
         Ok(handle)
     }
 
-    async fn run(mut self, mut messages: mpsc::UnboundedReceiver<Message>) {
-        let mut arrived = Vec::new();
+    async fn run(
+        mut self,
+        mut submitted: mpsc::UnboundedReceiver<Submission>,
+        mut messages: mpsc::UnboundedReceiver<Message>,
+    ) {
         loop {
-            match self.deadline() {
-                Some(deadline) => {
-                    drop(tokio::time::timeout_at(deadline, messages.recv_many(&mut arrived, usize::MAX)).await)
+            // While callers wait for a flight, later ones can only wait behind them, so they need not wake the lane.
+            let (is_listening, deadline, mut first) = (self.window.oldest_caller().is_none(), self.deadline(), None);
+            tokio::select! {
+                biased;
+                message = messages.recv() => first = message,
+                Some(submission) = submitted.recv(), if is_listening => {
+                    self.pending.push_back(submission);
+                    // Requests that are already readable get to join this one.
+                    tokio::task::yield_now().await;
                 }
-                None => drop(messages.recv_many(&mut arrived, usize::MAX).await),
+                () = async { tokio::time::sleep_until(deadline.unwrap_or_else(Instant::now)).await }, if deadline.is_some() => {}
             }
-            if self.window.is_empty() && matches!(arrived[..], [Message::Submit(_)]) {
-                // Requests that are already readable get to join this send.
-                tokio::task::yield_now().await;
-                arrived.extend(std::iter::from_fn(|| messages.try_recv().ok()));
+            let (count, mut arrived) = (submitted.len(), Vec::new());
+            submitted.recv_many(&mut arrived, count).await;
+            self.pending.extend(arrived);
+            if let Some(newest) = self.pending.back() {
+                self.topic = Some(newest.topic.clone());
             }
-            for message in arrived.drain(..) {
+            for message in first.into_iter().chain(std::iter::from_fn(|| messages.try_recv().ok())) {
                 match message {
-                    Message::Submit(submission) => {
-                        self.topic = Some(submission.topic.clone());
-                        self.pending.push_back(submission);
-                    }
                     Message::Report(flight, failures) => self.window.report(flight, failures),
                     Message::Tick => self.tick(),
                     Message::Wake => self.backlog.resume(),
@@ -192,34 +196,27 @@ impl Lane {
     }
 
     fn send_direct(&mut self) {
-        let Some(kafka) = self.shared.broker.kafka.clone().filter(|_| !self.pending.is_empty()) else { return };
-        let has_gathered = self.window.newest_sent().is_none_or(|sent| sent + GATHER_TIME <= Instant::now());
-        if self.window.is_troubled()
-            || !(has_gathered || self.pending.iter().map(|waiting| waiting.bytes).sum::<usize>() >= GATHER_BYTES)
-        {
+        let Some(kafka) =
+            self.shared.broker.kafka.as_ref().filter(|_| self.window.is_empty() && !self.pending.is_empty())
+        else {
             return;
-        }
+        };
         let (room, mut flight) = (self.window.room(window::DIRECT_BYTES), Flight::default());
-        let is_first = self.window.is_empty();
-        while let Some(next) =
-            self.pending.pop_front_if(|next| flight.bytes + next.bytes <= room || (is_first && flight.bytes == 0))
+        while let Some(next) = self.pending.pop_front_if(|next| flight.bytes == 0 || flight.bytes + next.bytes <= room)
         {
             flight.bytes += next.bytes;
             flight.records.extend(next.records);
             flight.callers.push(next.caller);
         }
-        if !flight.callers.is_empty() {
-            self.window.send(flight, &kafka, &self.name, &self.inbox);
-        }
+        self.window.send(flight, kafka, &self.name);
     }
 
-    /// Takes in the reports of the oldest flights.
+    /// Takes in the flight's report.
     fn settle(&mut self) {
-        while let Some((flight, failures)) = self.window.pop_reported() {
-            match flight.positions.is_empty() {
-                true => accept(flight.callers, Status::Published),
-                false => self.settle_stored(flight, failures),
-            }
+        match self.window.take_reported() {
+            Some((flight, _)) if flight.positions.is_empty() => accept(flight.callers, Status::Published),
+            Some((flight, failures)) => self.settle_stored(flight, failures),
+            None => {}
         }
     }
 
@@ -229,11 +226,7 @@ impl Lane {
 
     fn deadline(&self) -> Option<Instant> {
         let overdue = self.oldest_caller().map(|since| since + self.publish_wait());
-        let gathered = self.window.newest_sent().filter(|_| !self.pending.is_empty()).map(|sent| sent + GATHER_TIME);
-        [gathered.filter(|time| *time > Instant::now()), overdue, self.backlog.paused_until, self.save_deadline()]
-            .into_iter()
-            .flatten()
-            .min()
+        [overdue, self.backlog.paused_until, self.save_deadline()].into_iter().flatten().min()
     }
 
     fn publish_wait(&self) -> Duration {
