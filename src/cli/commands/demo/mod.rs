@@ -32,7 +32,7 @@ pub fn run(args: Args) -> Outcome {
     crate::app::run(config, |governance, url| {
         let token = read_text(&token_file, 4096).unwrap_or_default();
         let token = token.trim();
-        traffic::start(governance);
+        traffic::start(governance, url);
         let _ = output::line(format!(
             "A shop and a plant are sending events. Open this link, which signs you in:\n\n  {url}/#token={token}\n\n\
              Or try the commands from another terminal:\n\n  export WAYBILL_URL={url} WAYBILL_TOKEN={token}\n  waybill status\n  \

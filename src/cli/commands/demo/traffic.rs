@@ -1,6 +1,7 @@
-//! The demo's callers, its responder and its consumers. They go through the same doors as real ones, less the socket.
+//! The demo's callers, its responder and its consumers. Callers come over HTTP with tokens of their own, so that the
+//! console measures them like real ones.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use http::Method;
 use rand::{random_bool, random_range};
@@ -12,14 +13,14 @@ use crate::{
     event::header,
     governance::Governance,
     lineage::Sample,
-    routing::{Produced, Request},
+    routing::Produced,
     store::Batch,
 };
 
 const STOCK_TOPIC: &str = "shop.command.stock.check";
 
-pub(super) fn start(governance: &Arc<Governance>) {
-    tokio::spawn(call(governance.clone()));
+pub(super) fn start(governance: &Arc<Governance>, url: &str) {
+    tokio::spawn(call(governance.clone(), url.into()));
     tokio::spawn(respond(governance.clone()));
     tokio::spawn(consume(governance.clone()));
 }
@@ -28,7 +29,12 @@ fn one_of<T: Copy>(choices: &[T]) -> T {
     choices[random_range(0..choices.len())]
 }
 
-async fn call(governance: Arc<Governance>) {
+async fn call(governance: Arc<Governance>, url: String) -> Option<()> {
+    let (client, mut tokens) = (reqwest::Client::builder().no_proxy().build().ok()?, HashMap::new());
+    for caller in ["web-shop", "payment-service", "plant-gateway"] {
+        let grant = serde_json::from_value(json!({"name": caller, "role": "send"})).ok()?;
+        tokens.insert(caller, governance.create_token(grant, ADMIN).await.ok()?);
+    }
     let mut is_online = [true; 12];
     for step in 1_u64.. {
         let (sku, device, server) =
@@ -62,17 +68,14 @@ async fn call(governance: Arc<Governance>) {
                 ("plant-gateway", Method::POST, "/plant/v1/changes".into(), metric)
             }
         };
-        let Ok(uri) = format!("/in{path}").parse() else { continue };
-        let request = Request {
-            method,
-            uri,
-            headers: Default::default(),
-            consumer_id: caller.into(),
-            body: payload.to_string().into(),
-        };
-        let _ = governance.services.router.handle(request).await;
+        let request = client.request(method, format!("{url}/in{path}")).bearer_auth(tokens.get(caller)?);
+        if let Ok(answer) = request.json(&payload).send().await {
+            // An answer that is read to its end leaves the connection for the next call.
+            let _ = answer.bytes().await;
+        }
         tokio::time::sleep(Duration::from_millis((40.0 + 22.0 * wave(150.0)) as u64)).await;
     }
+    None
 }
 
 async fn respond(governance: Arc<Governance>) -> Option<()> {
