@@ -102,6 +102,7 @@ const busy = new WeakSet();
 
 /** @param {string} question @param {string} consequence @param {string} yes @returns {Promise<boolean>} */
 export function confirmed(question, consequence, yes) {
+  /** @type {HTMLDialogElement} */
   const dialog = h(
     'dialog',
     { class: 'card', 'aria-label': question },
