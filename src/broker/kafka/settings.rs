@@ -93,13 +93,7 @@ impl Role {
         let own: &[(&str, &str)] = match self {
             Self::Admin => &[],
             Self::Prompt => &[GAPLESS, ("sticky.partitioning.linger.ms", "0")],
-            // The threshold lets several full batches of a partition leave together, which a distant broker needs.
-            Self::Bulk => &[
-                GAPLESS,
-                ("sticky.partitioning.linger.ms", "0"),
-                ("linger.ms", "1"),
-                ("queue.buffering.backpressure.threshold", "16"),
-            ],
+            Self::Bulk => &[GAPLESS, ("sticky.partitioning.linger.ms", "0"), ("linger.ms", "1")],
             Self::Careful => &[("message.timeout.ms", "10000")],
             Self::Urgent => &[("message.timeout.ms", "1500"), ("sticky.partitioning.linger.ms", "0")],
             Self::Unacknowledged => &[
