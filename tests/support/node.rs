@@ -17,9 +17,9 @@ use tempfile::TempDir;
 
 use super::{free_ports, until};
 
-/// The binary under test, in an environment that has none of Waybill's variables.
+/// The binary under test, or the one that `BINARY` names, in an environment that has none of Waybill's variables.
 pub fn waybill() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_waybill"));
+    let mut command = Command::new(std::env::var_os("BINARY").unwrap_or(env!("CARGO_BIN_EXE_waybill").into()));
     std::env::vars()
         .filter(|(name, _)| name.starts_with("WAYBILL_"))
         .for_each(|(name, _)| _ = command.env_remove(name));
