@@ -76,8 +76,9 @@ impl Router {
 
     async fn answer_once(&self, request: &Request, text: &str, key: Key) -> Result<Answer, RoutingError> {
         let (store, query) = (&self.0.store, request.uri.query().unwrap_or_default());
-        let fingerprint =
-            derived_id([request.method.as_str().as_bytes(), query.as_bytes(), &request.body]).into_bytes();
+        let callback_url = request.header("callback-url").unwrap_or_default();
+        let [method, query, callback_url] = [request.method.as_str(), query, callback_url].map(str::as_bytes);
+        let fingerprint = derived_id([method, query, callback_url, &request.body]).into_bytes();
         let remembered =
             store.get(SPACE, key).and_then(|row| row.map(|bytes| store::decode::<Remembered>(&bytes)).transpose());
         match remembered.map_err(|_| PublishError::Unavailable)? {
