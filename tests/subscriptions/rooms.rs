@@ -107,7 +107,11 @@ fn clients_that_keep_reconnecting_under_traffic_and_across_a_crash_miss_and_repe
 fn a_client_that_was_away_past_the_history_is_told_of_the_gap_also_after_a_restart() {
     let mut node = room("[rooms]\nhistory = 5\n[outbox]\nretry_every = \"1s\"");
     let away = Events::join(&node, "ops", None).last_id;
-    write(&node, numbered(0..7));
+    // What reaches a room together is trimmed together.
+    for number in 0..7 {
+        write(&node, numbered(number..number + 1));
+        catch_up(&node, "live");
+    }
     until("the history to be trimmed", || Events::join(&node, "ops", Some(&away)).next()["gap"].is_object());
     node.stop();
     node.start();

@@ -34,6 +34,8 @@ class Handler:
         return "250 OK"
 
 
-Controller(Handler(), hostname="127.0.0.1", port=int(sys.argv[1]), ready_timeout=60).start()
+Controller(
+    Handler(), hostname="127.0.0.1", port=int(sys.argv[1]), ready_timeout=60
+).start()
 print("ready", flush=True)
 sys.stdin.read()
