@@ -33,6 +33,8 @@ pub struct Attributes {
     values: BTreeMap<String, Value>,
     /// The payload is a JSON string that holds the data in base64.
     is_base64: bool,
+    /// The event has no data. Its payload is `{}` for rules and contracts, and is not written back as data.
+    is_empty: bool,
 }
 
 impl Attributes {
@@ -51,7 +53,8 @@ impl Attributes {
             attributes.values.insert(name.into(), text.into());
         }
         attributes.values.extend(content_type.map(|text| (CONTENT_TYPE.into(), text.into())));
-        if attributes.holds_json() {
+        attributes.is_empty = body.is_empty();
+        if attributes.is_empty || attributes.holds_json() {
             return Ok((attributes.checked()?, Cow::Borrowed(if body.is_empty() { b"{}" } else { body })));
         }
         let mut payload = Vec::new();
@@ -78,6 +81,7 @@ impl Attributes {
                 }
             }
         }
+        attributes.is_empty = data.is_none();
         Ok((attributes.checked()?, data.unwrap_or(b"{}")))
     }
 
@@ -96,7 +100,7 @@ impl Attributes {
             ("idempotencykey", event.idempotency_key),
         ]
         .map(|(name, text)| (name.to_owned(), Value::from(text)));
-        Self { values: values.into(), is_base64: false }
+        Self { values: values.into(), ..Self::default() }
     }
 
     pub fn text(&self, name: &str) -> Option<&str> {
@@ -153,6 +157,9 @@ impl Attributes {
 
     pub(super) fn write_event(&self, payload: &[u8], out: &mut Vec<u8>) {
         out.extend(self.to_json());
+        if self.is_empty {
+            return;
+        }
         out.pop();
         out.extend_from_slice(if self.is_base64 { b",\"data_base64\":" } else { b",\"data\":" });
         out.extend_from_slice(payload);

@@ -46,6 +46,16 @@ fn binary_structured_and_batched_events_reach_a_cloudevents_topic_as_they_were()
 }
 
 #[test]
+fn an_event_without_data_is_given_none() {
+    let (node, mut bare) = (Node::serving("", &catalog("envelope: cloudevents", "")), event("a"));
+    bare.as_object_mut().unwrap().remove("data");
+    bare["datacontenttype"] = "text/xml".into();
+    send_binary(&node, &bare, "").expect(202);
+    send(&node, &STRUCTURED, &bare).expect(202);
+    assert_eq!(Vec::from_iter(node.records(TOPIC).iter().map(|record| &record["value"])), [&bare; 2]);
+}
+
+#[test]
 fn plain_json_becomes_a_cloudevent_and_a_cloudevent_fits_the_other_envelopes() {
     let node = Node::serving("", &catalog("envelope: cloudevents", ""));
     let id = node.post(PATH, r#"{"n":1}"#).expect(202)["id"].take();

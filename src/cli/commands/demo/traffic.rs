@@ -8,13 +8,7 @@ use rand::{random_bool, random_range};
 use serde_json::{Value, json};
 
 use crate::{
-    auth::ADMIN,
-    broker::From,
-    event::header,
-    governance::Governance,
-    lineage::Sample,
-    routing::Produced,
-    store::Batch,
+    auth::ADMIN, broker::From, event::header, governance::Governance, lineage::Sample, routing::Produced, store::Batch,
 };
 
 const STOCK_TOPIC: &str = "shop.command.stock.check";
