@@ -16,7 +16,7 @@ pub struct Problem {
     pub remedy: String,
     pub file: Option<String>,
     pub line: Option<u64>,
-    /// The topic whose absence is the cause, so that one unreadable topic is not reported once for each user.
+    /// The topic whose absence, or being a draft, is the cause, so that one unreadable topic is not reported once for each user.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub missing_topic: Option<String>,
 }
@@ -99,6 +99,10 @@ impl Report<'_> {
         rules: &super::Rules,
         roots: &[&str],
     ) -> Option<crate::condition::Condition> {
+        if rule.is_null() {
+            self.add(member, "it is empty", "Write the rule, or remove the member");
+            return None;
+        }
         if rule.as_str().is_some() || rule.as_object().is_some_and(|members| members.is_empty()) {
             self.add(
                 member,

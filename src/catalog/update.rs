@@ -298,7 +298,10 @@ impl Catalog {
         match self.topic(name).map(|topic| topic.lacking()) {
             Some(lacking) if lacking.is_empty() => {}
             Some(lacking) => {
-                report.add(member, format!("topic `{name}` is a draft"), format!("Give it: {}", lacking.join(", ")))
+                let (message, remedy) =
+                    (format!("topic `{name}` is a draft"), format!("Give it: {}", lacking.join(", ")));
+                let problem = Problem::new(report.id, member, message, remedy);
+                report.problems.push(Problem { missing_topic: Some(name.into()), ..problem });
             }
             None => {
                 // Each hint reads every name, so a file with thousands of mistakes gets only the first few.

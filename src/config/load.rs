@@ -91,13 +91,26 @@ impl Config {
 
     fn check(&self) -> Result<(), String> {
         let limits = &self.limits;
+        // A bare number is bytes, and whoever writes `max_size = 4` means a larger unit.
+        let sizes = [
+            ("outbox.max_size", self.outbox.max_size),
+            ("local.max_size", self.local.max_size),
+            ("deliveries.max_size", self.deliveries.max_size),
+            ("deliveries.destination_size", self.deliveries.destination_size),
+            ("rooms.max_size", self.rooms.max_size),
+            ("limits.event_size", limits.event_size),
+            ("limits.catalog_size", limits.catalog_size),
+        ];
+        if let Some((name, _)) = sizes.iter().find(|(_, size)| size.0 < 1000) {
+            return Err(format!("`{name}` must be at least 1KB; write it with a unit, like `\"4GiB\"`"));
+        }
         let rules = [
+            (!self.data_dir.as_os_str().is_empty(), "`data_dir` is empty; name a folder, or leave it out"),
             (self.threads != Some(0), "`threads` must be at least 1"),
             (self.outbox.publish_wait.as_millis() > 0, "`outbox.publish_wait` must be more than zero"),
             (self.outbox.retry_every.as_millis() >= 1000, "`outbox.retry_every` must be at least 1s"),
             ((1..=DEPTH_MAX).contains(&limits.json_depth), "`limits.json_depth` must be from 1 to 120"),
             ((1..=DEPTH_MAX).contains(&limits.rule_depth), "`limits.rule_depth` must be from 1 to 120"),
-            (limits.event_size.0 >= 1000, "`limits.event_size` must be at least 1KB"),
             (limits.event_size <= limits.batch_size, "`limits.event_size` must not exceed `limits.batch_size`"),
             (limits.batch_size.0 <= 1 << 29, "`limits.batch_size` must not exceed 512MiB"),
             (

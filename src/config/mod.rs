@@ -13,7 +13,7 @@ use bytesize::ByteSize;
 use serde::Deserialize;
 
 pub use load::ConfigError;
-pub use values::{OneOrMany, Secret, SecretError, Span, TextError, decode_text, did_you_mean, read_text};
+pub use values::{OneOrMany, Secret, SecretError, Span, TextError, decode_text, did_you_mean, nearest, read_text};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]

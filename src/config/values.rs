@@ -248,10 +248,14 @@ pub fn decode_text(bytes: &[u8]) -> Option<String> {
     (!is_malformed).then(|| text.into_owned())
 }
 
-/// "; did you mean `x`?" for the nearest known name, or nothing when none is near.
-pub fn did_you_mean<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+/// The known name that is nearest to what was typed, if any is near.
+pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = typed.to_lowercase();
     let scored = known.into_iter().map(|name| (strsim::jaro_winkler(&typed, &name.to_lowercase()), name));
-    let nearest = scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0));
-    nearest.map(|(_, name)| format!("; did you mean `{name}`?")).unwrap_or_default()
+    scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
+}
+
+/// "; did you mean `x`?" for the nearest known name, or nothing when none is near.
+pub fn did_you_mean<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    nearest(typed, known).map(|name| format!("; did you mean `{name}`?")).unwrap_or_default()
 }

@@ -160,13 +160,7 @@ pub fn plan(
         return Err(refused(plan, refusals, draft));
     }
     let update = catalog.update(&edits);
-    refusals.extend(
-        update
-            .problems
-            .iter()
-            .filter(|problem| !draft.explains(problem))
-            .map(|problem| (Refusal::Invalid, problem.clone())),
-    );
+    refusals.extend(update.problems.iter().map(|problem| (Refusal::Invalid, problem.clone())));
     plan.changes = edits
         .iter()
         .map(|edit| Change::between(&edit.id, catalog.entry(&edit.id).map(|old| &**old), edit.entry.as_deref()))
@@ -175,7 +169,9 @@ pub fn plan(
     let mut gate = gate::Gate { before: catalog, after: next, proposal, plan: &mut plan, refusals: &mut refusals };
     update.topics.iter().for_each(|name| gate.topic(name, backlogs));
     edits.iter().for_each(|edit| gate.channels(&edit.id, backlogs));
+    refusals.retain(|(_, problem)| !draft.explains(problem) || draft.problems.contains(problem));
     plan.warnings.extend(warnings::of(next, &edits, config));
+    plan.warnings.retain(|warning| !draft.explains(warning));
     // An application is told nothing of other people's resources.
     plan.warnings.retain(|warning| {
         proposal.application.is_none() || edits.iter().any(|edit| warning.id().as_ref() == Some(&edit.id))

@@ -6,7 +6,7 @@ use std::{
 };
 
 use crate::{
-    catalog::{Catalog, Edit, Kind, Problem, Resource, ResourceId, Route, spec::Channel},
+    catalog::{Catalog, Edit, Kind, Problem, Resource, ResourceId, Route, schema::misspelt_keywords, spec::Channel},
     config::Config,
     event::FieldPath,
     lineage::Graph,
@@ -25,6 +25,10 @@ pub(super) fn of(graph: Graph<'_>, edits: &[Edit], config: &Config) -> Vec<Probl
             Resource::Topic(spec) => {
                 reads.extend(spec.key.iter().filter_map(|key| Some(("key", &*spec.name, key.field.clone()?))));
                 reads.extend(spec.sensitive.iter().map(|field| ("sensitive", &*spec.name, field.clone())));
+                for (member, meant) in spec.schema.iter().flat_map(|schema| misspelt_keywords(schema)) {
+                    let message = format!("JSON Schema ignores this keyword; did you mean `{meant}`?");
+                    warn(&member, message, "Correct it, or start it with `x-` if it is your own");
+                }
                 let lacking = catalog.topic(&spec.name).map(|topic| topic.lacking()).unwrap_or_default();
                 if !lacking.is_empty() {
                     warn("", "it is a draft".into(), &format!("To use it, give it: {}", lacking.join(", ")));

@@ -3,6 +3,7 @@
 //! Schemas come from users and may be recursive or built to explode, so every walk here has a bound.
 
 mod document;
+mod keywords;
 mod shape;
 #[cfg(test)]
 mod tests;
@@ -19,6 +20,7 @@ pub use self::{
     values::{Types, literal_text, whole},
 };
 use crate::event::{FieldPath, Step};
+pub use keywords::misspelt_keywords;
 
 const MAX_FIELDS: usize = 10_000;
 const MAX_DEPTH: usize = 32;

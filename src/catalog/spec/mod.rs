@@ -23,7 +23,7 @@ use crate::config::Secret;
 /// A catalog file.
 #[derive(Default, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-#[schemars(title = "Waybill catalog")]
+#[schemars(title = "Waybill catalog", extend("patternProperties" = {r"^(x-|\$schema$)": {}}))]
 pub struct CatalogFile {
     pub topics: Vec<Arc<TopicSpec>>,
     pub routes: Vec<Arc<RouteSpec>>,

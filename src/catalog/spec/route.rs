@@ -20,6 +20,7 @@ pub struct RouteSpec {
     pub method: Option<String>,
     pub priority: i64,
     /// JSON Logic.
+    #[serde(deserialize_with = "even_if_null")]
     pub when: Option<Value>,
     #[serde_with(skip_apply)]
     pub topic: String,
@@ -48,4 +49,9 @@ pub struct CallbackSpec {
     pub allow: OneOrMany<String>,
     pub secret: Option<Secret>,
     pub timeout: Option<Span>,
+}
+
+/// A `when:` with nothing after it is a mistake to report. Read as absent, it would match every request.
+fn even_if_null<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(from).map(Some)
 }

@@ -24,8 +24,8 @@ pub fn run(context: &Context, args: Args, is_dry_run: bool) -> Outcome {
         args.options.ask(client.post("apply").json(&file), is_dry_run || !draft.problems.is_empty())
     });
     let mut plan = if draft.problems.is_empty() { planned? } else { planned.unwrap_or_else(|_| Plan::default()) };
-    plan.problems.retain(|problem| !draft.explains(problem));
     for problems in [&mut plan.problems, &mut plan.warnings] {
+        problems.retain(|problem| !draft.explains(problem));
         problems.iter_mut().for_each(|problem| problem.line = None);
     }
     plan.problems.extend(draft.problems.iter().cloned());

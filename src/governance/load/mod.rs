@@ -34,6 +34,8 @@ pub struct Draft {
     pub problems: Vec<Problem>,
     sources: Vec<Source>,
     places: HashMap<ResourceId, Place>,
+    /// The members that could not be read as written, for the resources that have any.
+    gaps: HashMap<ResourceId, Vec<String>>,
 }
 
 struct Source {
@@ -75,6 +77,11 @@ impl Draft {
         for (file, is_named) in draft.find_files(paths) {
             let label = file.strip_prefix(base).unwrap_or(&file).display().to_string();
             match read_text(&file, bytes_max) {
+                // This is what a failed export or copy leaves, and it must not read as "remove everything".
+                Ok(text) if text.trim().is_empty() => draft.problems.push(Problem {
+                    file: Some(label),
+                    ..Problem::general("the file is empty", "Restore it, delete it, or write `topics: []` in it")
+                }),
                 Ok(text) => parsed.push((parse::<Value>(&text), Source { label: Some(label), text }, file, is_named)),
                 Err(error) => draft.problems.push(Problem::general(error, "Check the path and the file")),
             }
@@ -151,9 +158,15 @@ impl Draft {
         self.places.contains_key(id)
     }
 
-    /// Whether a problem is only the echo of a topic here that could not be read.
+    /// Whether a problem is only the echo of something here that could not be read.
     pub fn explains(&self, problem: &Problem) -> bool {
-        problem.missing_topic.as_ref().is_some_and(|name| self.names(&ResourceId::new(Kind::Topic, name)))
+        let concerns = |gap: &String| {
+            problem.member.split('.').next().is_some_and(|member| member == gap || member.is_empty())
+                || [format!("`{gap}`"), format!("`{gap}:")].iter().any(|named| problem.remedy.contains(named))
+        };
+        let topic = problem.missing_topic.as_ref().map(|name| ResourceId::new(Kind::Topic, name));
+        topic.is_some_and(|topic| self.gaps.contains_key(&topic))
+            || problem.id().and_then(|id| self.gaps.get(&id)).is_some_and(|gaps| gaps.iter().any(concerns))
     }
 
     /// Each file once, with whether it was named itself.
@@ -197,7 +210,10 @@ impl Draft {
     }
 
     fn add_resource(&mut self, kind: Kind, item: Value, place: Place, files: Option<(&Path, u64, Secrets)>) {
-        let (id, resource) = members::resource(kind, item, place.position, &mut self.problems);
+        let members::Salvage { id, resource, gaps } = members::resource(kind, item, place.position, &mut self.problems);
+        if resource.is_none() || !gaps.is_empty() {
+            self.gaps.insert(id.clone(), gaps);
+        }
         if let Some(first) = self.places.insert(id.clone(), place) {
             let other =
                 self.sources[first.source].label.as_ref().map(|file| format!(", first in {file}")).unwrap_or_default();
@@ -219,7 +235,10 @@ impl Draft {
                 let text = read_text(&folder.join(&file), bytes_max).map_err(|error| error.to_string())?;
                 let documents =
                     parse::<Value>(&text).map_err(|problem| format!("{}: {}", file.display(), problem.message))?;
-                documents.into_iter().next().ok_or_else(|| format!("{} is empty", file.display()))
+                match <[Value; 1]>::try_from(documents) {
+                    Ok([schema]) => Ok(schema),
+                    Err(documents) => Err(format!("{} holds {} schemas, not one", file.display(), documents.len())),
+                }
             };
             match files.map_or_else(|| Err("the server reads no files on a caller's behalf".into()), read) {
                 Ok(_) if spec.schema.is_some() => {
