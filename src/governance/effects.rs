@@ -29,6 +29,11 @@ impl Governance {
         if !deleted.is_empty() {
             batch.extend(services.lineage.forget(&services.store, &deleted));
         }
+        for edit in amendment.edits.iter().filter(|edit| edit.id.kind == Kind::Consumer) {
+            if let Some(spec) = update.catalog.consumer(&edit.id.name) {
+                services.lineage.reconsider(spec, &services.store, services.config.lineage.stale_threshold, &mut batch);
+            }
+        }
         self.ledger.write(&amendment, &before, cluster_offset, batch).await?;
         amendment.tokens.iter().for_each(|(name, token)| services.tokens.set(name, token.as_ref()));
         if amendment.edits.is_empty() {

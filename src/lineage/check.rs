@@ -43,6 +43,18 @@ pub struct Mark {
 type Reads<'a> = BTreeMap<&'a str, &'a BTreeMap<FieldPath, Sighting>>;
 
 impl Lineage {
+    /// Marks a consumer again when its declaration changes, so that a correction shows at once. Only the check makes
+    /// a consumer stale, because it is the check that tells the owner.
+    pub fn reconsider(&self, spec: &ConsumerSpec, store: &Store, threshold: f64, batch: &mut Batch) {
+        let observed = self.observed.read();
+        if observed.mark(&spec.name).is_some_and(|mark| mark.state == Freshness::Stale) {
+            let own = observed.reads.iter().filter(|((_, consumer), _)| **consumer == *spec.name);
+            let new = mark(spec, &own.map(|((topic, _), fields)| (&**topic, fields)).collect(), threshold);
+            drop(observed);
+            self.set_mark(store, &new, batch);
+        }
+    }
+
     /// Marks every consumer. Gives each mark with whether it is new, and adds the new ones to the batch.
     pub fn check(&self, catalog: &Catalog, store: &Store, threshold: f64, batch: &mut Batch) -> Vec<(Mark, bool)> {
         let marks: Vec<_> = {
