@@ -12,6 +12,17 @@ use crate::{
     store::{self, Batch, DeadKind, DeadLetter, Item, Store, StoreError, wall_ms},
 };
 
+/// The outbox's cursor passes a refused record as it does a delivered one. A row here tells them apart afterwards.
+const GIVEN_UP: &str = "given up";
+
+fn place(store: &Store, topic: &str, position: u64) -> store::Key {
+    store.key(&[topic.as_bytes(), &position.to_le_bytes()])
+}
+
+pub(super) fn was_given_up(store: &Store, topic: &str, position: u64) -> bool {
+    store.get(GIVEN_UP, place(store, topic, position)).is_ok_and(|row| row.is_some())
+}
+
 #[derive(Serialize, Deserialize)]
 pub(super) struct Refused {
     /// Where it was in the outbox.
@@ -92,6 +103,8 @@ async fn retry_lane(publisher: &Publisher, lane: &Arc<str>) -> Result<(), StoreE
             Err(Some(_)) => return Ok(()),
             Err(None) => {
                 batch.dequeue(lane.clone(), item.number);
+                let outlasts_entry = store.steady_ms() + 2 * publisher.0.settings.keep_delivered.as_millis();
+                batch.put_until(GIVEN_UP, place(store, &topic, refused.position), outlasts_entry, Vec::new());
                 let catalog = publisher.0.catalog.load_full();
                 if let Some(dlt) = catalog.topic(&topic).and_then(|topic| catalog.topic(topic.spec.dlt_topic.as_ref()?))
                 {

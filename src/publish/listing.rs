@@ -5,7 +5,7 @@ use std::{collections::HashSet, sync::Arc};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Publisher, aside::Refused, outbox, outbox::Progress};
+use super::{Publisher, aside, aside::Refused, outbox, outbox::Progress};
 use crate::{
     event::Record,
     store::{DEAD_LANE, DeadKind, DeadLetter, StoreError, wall_time},
@@ -188,6 +188,9 @@ impl Publisher {
             for (position, stored_at, record) in
                 records.filter(|(position, _, record)| *position < positions.end && is_wanted(record))
             {
+                if position < progress.delivered && aside::was_given_up(self.store(), topic, position) {
+                    continue;
+                }
                 let (status, last, next) = if position < progress.delivered {
                     (
                         EntryStatus::Delete,
