@@ -27,6 +27,7 @@ pub(super) fn routes() -> Routes {
 
 #[derive(Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
 struct Question {
     field: Option<String>,
     topic: Option<String>,
@@ -54,6 +55,7 @@ async fn fields(State(api): State<Shared>, Path(consumer): Path<String>) -> Repl
 
 #[derive(Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
 struct View {
     /// Only topics whose names hold this text, and those downstream of them.
     q: Option<String>,

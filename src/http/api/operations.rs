@@ -48,6 +48,7 @@ async fn metrics(State(api): State<Shared>) -> Result<Response, Problem> {
 
 #[derive(Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
 struct OutboxQuery {
     topic: Option<String>,
     /// `NOT_PROCESSING`, `RETRYING`, `DELETE` or `DEAD`.
@@ -70,6 +71,7 @@ async fn outbox(State(api): State<Shared>, Query(query): Query<OutboxQuery>) -> 
 
 #[derive(Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
 struct DeadQuery {
     /// The `number` of the last one seen.
     after: Option<u64>,

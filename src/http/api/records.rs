@@ -36,6 +36,7 @@ pub(super) fn routes() -> Routes {
 
 #[derive(Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
 struct Reading {
     /// `earliest` (the default), `latest`, `recent`, or `partition:offset` pairs with commas, as in `next`.
     from: Option<String>,
