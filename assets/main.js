@@ -126,7 +126,7 @@ function showConsole(grant) {
       visit.abort();
       [current, visit] = [panel, new AbortController()];
       main.replaceChildren();
-      show = panel.mount(main, { signal: AbortSignal.any([signal, visit.signal]), isAdmin });
+      show = panel.mount(main, { signal: AbortSignal.any([signal, visit.signal]), isAdmin, seesNode });
       main.focus({ preventScroll: true });
       scrollTo(0, 0);
       drawFrame();

@@ -3,6 +3,7 @@
 const TOKEN_KEY = 'waybill.token';
 /** Longer than the longest wait that the console asks for. */
 const TIMEOUT_MS = 30_000;
+const RETRY_MS = 2000;
 
 export class Problem extends Error {
   /** @param {number} status 0 when there was no answer. @param {string} message */
@@ -71,13 +72,15 @@ export function poll(signal, ms, work, fail) {
     current = new AbortController();
     const own = AbortSignal.any([signal, current.signal]);
     while (!own.aborted) {
+      let rest = ms;
       try {
         await work(own);
       } catch (error) {
         if (!(error instanceof Problem)) throw error;
         if (!own.aborted) fail(error.message);
+        rest = Math.max(ms, RETRY_MS);
       }
-      do await pause(ms);
+      do await pause(rest);
       while (document.hidden && !own.aborted);
     }
   };

@@ -1,8 +1,9 @@
 // A live line chart of the pulse's samples.
 
+/** @import {Interval} from './pulse.js' */
 import { h, svg } from './dom.js';
 import { span } from './format.js';
-import { Interval, pulse, recent } from './pulse.js';
+import { pulse, recent } from './pulse.js';
 
 const [WIDTH, HEIGHT] = [600, 120];
 
@@ -21,7 +22,7 @@ function roundUp(value) {
  */
 export function chart(title, series, format, least) {
   const [{ samples }, lately] = [pulse, recent()];
-  const intervals = samples.slice(1).map((sample, place) => new Interval(samples[Math.max(0, place - 1)], sample));
+  const intervals = samples.flatMap((_, place) => recent(undefined, place) ?? []);
   const now = samples.at(-1)?.at ?? 0;
   const seconds = Math.max(10, now - (intervals[0]?.to.at ?? now));
   const values = series.map(({ value }) => intervals.map(value));
@@ -47,7 +48,7 @@ export function chart(title, series, format, least) {
   });
   const legend = series.map(({ label, color, value }) => {
     const latest = lately && value(lately);
-    return h('li', { class: color }, h('b', {}, latest === undefined ? '–' : format(latest)), label);
+    return h('li', { class: color }, h('b', {}, latest !== undefined && format(latest)), label);
   });
   return h(
     'figure',

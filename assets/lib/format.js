@@ -55,6 +55,9 @@ export const clock = (time) =>
     fractionalSecondDigits: 3,
   });
 
+/** A destination without the name of its subscription, for where that is shown already. @param {string} destination */
+export const channelOf = (destination) => destination.replace(/^\S+: /, '');
+
 const INFIX = ['==', '===', '!=', '!==', '>', '>=', '<', '<=', 'in', 'and', 'or', '+', '-', '*', '/', '%'];
 
 /** A JSON Logic rule as an expression. @param {unknown} logic @param {boolean} [isInner] @returns {string} */

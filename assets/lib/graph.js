@@ -6,7 +6,7 @@ import { count } from './format.js';
 import { address } from './widgets.js';
 
 // In pixels. The styles give heads, fields and readers these heights.
-const [TOPIC_WIDTH, READER_WIDTH, GAP_X, GAP_Y] = [250, 180, 80, 14];
+const [TOPIC_WIDTH, READER_WIDTH, GAP_X, GAP_Y] = [236, 180, 68, 14];
 const [HEAD, FIELD, READER] = [52, 24, 48];
 const [FIELDS_MAX, READERS_MAX] = [30, 10];
 

@@ -4,9 +4,9 @@
 import { get, messageOf, pause, text } from './api.js';
 import { age, compact, counted, setServerTime, span } from './format.js';
 
-export const HISTORY_SECONDS = 300;
-/** Headline figures are means over this long, so that they do not flicker. */
-const RECENT_SECONDS = 8;
+const HISTORY_SECONDS = 300;
+/** Figures and the points of charts are means over this long, so that they do not flicker. */
+const RECENT_SECONDS = 5;
 
 /** @typedef {{at: number, metrics: Map<string, number>, waiting: number, waitingBytes: number}} Sample `at` is in seconds. */
 
@@ -85,9 +85,9 @@ export class Interval {
   }
 }
 
-/** The last few seconds, once there are two samples. */
-export function recent(seconds = RECENT_SECONDS) {
-  const [earlier, last] = [pulse.samples.slice(0, -1), pulse.samples.at(-1)];
+/** The few seconds up to a sample, by default the last. There must be one before it. */
+export function recent(seconds = RECENT_SECONDS, place = pulse.samples.length - 1) {
+  const [earlier, last] = [pulse.samples.slice(0, place), pulse.samples.at(place)];
   const first = earlier.find((sample) => last && last.at - sample.at <= seconds) ?? earlier.at(-1);
   return first && last && new Interval(first, last);
 }
@@ -116,7 +116,10 @@ export function verdict() {
     ? `The outbox keeps ${counted(outbox.waiting, 'event')} safe${outlook ? `, and at this pace is ${outlook}` : ''}.`
     : 'Nothing is waiting. New events will be kept in the outbox.';
   const isBehind = outbox.oldest !== null && age(outbox.oldest) > 5;
-  if (!status.store.has_room) return say('Refusing', 'bad', 'The disk is full', 'Events that need storing are refused until there is room.');
+  const errors = status.attention.filter(({ level }) => level === 'error');
+  const broken = errors.find(({ about }) => about === 'store');
+  if (broken) return say('Refusing', 'bad', 'Events cannot be stored', `${broken.message}.`);
+  if (lately?.rate('refusals_total{code="full"')) return say('Refusing', 'bad', 'There is no room for new events', `Callers are told to try again. ${held}`);
   if (kafka.state === 'down') return say('Holding', 'bad', 'Kafka is out of reach', held);
   if (outbox.topics.some((topic) => topic.error) || (isBehind && !lately?.rate('outbox_delivered_total'))) {
     return say('Holding', 'warn', 'Some events are not getting through', held);
@@ -129,7 +132,11 @@ export function verdict() {
   }
   if (isBehind) return say('Catching up', 'warn', 'The backlog is being delivered', held);
   const read = lately.rate('subscription_records_total');
-  if (!accepted && !read) return say('Idle', 'quiet', 'Ready, and nothing is arriving', `No event in the last ${span(lately.seconds)}.`);
-  const pace = accepted ? `${compact(accepted)} a second are accepted` : `Subscriptions read ${compact(read)} a second`;
-  return say('Flowing', 'good', 'Events are flowing', `${pace}, and nothing is held up in the outbox.`);
+  const trouble = errors.length > 0 && `${errors[0].message}.`;
+  if (!accepted && !read) {
+    return say('Idle', trouble ? 'warn' : 'quiet', 'Nothing is arriving', trouble || `Waybill is ready. No event came in the last ${span(lately.seconds)}.`);
+  }
+  if (trouble) return say('Flowing', 'warn', 'Events are flowing, but something is wrong', trouble);
+  const pace = accepted ? `Waybill accepts ${compact(accepted)}` : `Subscriptions read ${compact(read)}`;
+  return say('Flowing', 'good', 'Events are flowing', `${pace} a second, and nothing is held up in the outbox.`);
 }

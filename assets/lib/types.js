@@ -5,7 +5,8 @@
  * @typedef {{name: string, role: string, contexts: string[], topics: string[], rooms: string[]}} Grant
  *
  * @typedef {{name: string, query: URLSearchParams}} Place What the address says after the panel's id.
- * @typedef {{signal: AbortSignal, isAdmin: boolean}} Visit `signal` aborts when the panel is left.
+ * @typedef {{signal: AbortSignal, isAdmin: boolean, seesNode: boolean}} Visit `signal` aborts when the panel is left.
+ *   `seesNode` is false for a token that is limited to some topics.
  * @typedef {(root: HTMLElement, visit: Visit) => ((place: Place) => void) | void} Mount
  *
  * @typedef {{topic: string, waiting: number, refused: number, delivered: number, waiting_bytes: number,

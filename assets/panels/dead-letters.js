@@ -3,7 +3,7 @@
 /** @import {DeadLetter, Mount} from '../lib/types.js' */
 import { get, poll, post } from '../lib/api.js';
 import { h, patch } from '../lib/dom.js';
-import { ago, count, counted } from '../lib/format.js';
+import { ago, channelOf, count, counted } from '../lib/format.js';
 import { action, confirmed, empty, heading, notice, table, tag } from '../lib/widgets.js';
 
 const PAGE = 50;
@@ -36,7 +36,7 @@ export function deadLetters(root, { signal, isAdmin }) {
 
   /** @param {DeadLetter} letter */
   const row = (letter) => [
-    [h('b', { class: 'mono' }, letter.source), h('small', {}, letter.destination), h('small', { class: 'mono' }, letter.id)],
+    [h('b', { class: 'mono' }, letter.source), h('small', {}, channelOf(letter.destination ?? '')), h('small', { class: 'mono' }, letter.id)],
     tag(letter.kind, 'warn'),
     [letter.reason, letter.attempts > 0 && h('small', {}, `after ${counted(letter.attempts, 'attempt')}`)],
     ago(letter.died_at),

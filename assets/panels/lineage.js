@@ -49,9 +49,10 @@ export function lineage(root, { signal }) {
     drawer,
   );
 
-  /** @param {AbortSignal} own */
-  async function draw(own) {
-    if (shown?.search === search) return shown;
+  /** @param {AbortSignal} own @param {string} [wanted] A topic to search for, unless it is drawn already. */
+  async function draw(own, wanted) {
+    if (wanted && !shown?.drawing.topics.some(({ name }) => name === wanted)) box.value = search = wanted;
+    if (shown?.search === search) return shown.view;
     /** @type {Drawing} */
     const drawing = await get(['lineage', 'graph'], { q: search, limit: TOPICS_MAX }, own);
     const view = graph(drawing, (topic, field) => (location.hash = address('lineage', topic, field ? { field } : undefined)));
@@ -59,23 +60,24 @@ export function lineage(root, { signal }) {
     patch(caption, drawn < total ? `${count(drawn)} of ${counted(total, 'topic')}. Search to see others.` : counted(total, 'topic'));
     const why = search ? `No topic’s name holds “${search}”.` : 'Topics appear here with their fields, and with whoever reads them.';
     canvas.replaceChildren(drawn ? view.element : empty('Nothing to draw', why));
-    return (shown = { search, drawing, view });
+    shown = { search, drawing, view };
+    return view;
   }
 
   /** @param {Place} place @param {AbortSignal} own @returns {Promise<Child[] | undefined>} */
   async function ask({ name, query }, own) {
     const [field, consumer] = [query.get('field') ?? '', query.get('consumer')];
-    if (name && !shown?.drawing.topics.some((topic) => topic.name === name)) box.value = search = name;
-    const { view } = await draw(own);
     if (name) {
       /** @type {Impact} */
       const impact = await get(['lineage', 'impact'], { topic: name, field }, own);
+      const view = await draw(own, name);
       view.light(impact.readers, [name, field]);
       return impactOf(field || name, impact);
     }
-    if (!consumer) return void view.light();
+    if (!consumer) return void (await draw(own)).light();
     /** @type {{fields: {topic: string, field: string, sources: string[]}[]}} */
     const { fields } = await get(['lineage', 'fields', consumer], {}, own);
+    const view = await draw(own, fields[0]?.topic);
     view.light(fields.map((use) => ({ kind: 'consumer', name: consumer, owner: null, topic: use.topic, fields: [use.field] })));
     const entry = (/** @type {typeof fields[0]} */ use) =>
       h('li', {}, h('b', { class: 'mono' }, use.field), !use.sources.includes('declared') && tag('not declared', 'warn'), h('small', {}, use.topic));

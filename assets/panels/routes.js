@@ -29,7 +29,7 @@ function explanation(answer) {
   const unlisted = answer.total_routes + (answer.total_subscriptions ?? 0) - answer.routes.length - answer.subscriptions.length;
   return [
     answer.accepted
-      ? notice(`Accepted. It would go to ${answer.topic}${answer.key ? `, with the key ${answer.key}` : ''}.`, 'good')
+      ? notice(`Accepted. It would go to ${answer.topic}${answer.key ? `, with the key “${answer.key}”` : ''}.`, 'good')
       : notice(`Refused: ${answer.error}`),
     h(
       'ul',

@@ -5,7 +5,7 @@
 import { post } from '../lib/api.js';
 import { browse } from '../lib/catalog.js';
 import { h } from '../lib/dom.js';
-import { compact, count, counted, due, rule } from '../lib/format.js';
+import { channelOf, compact, count, counted, due, rule } from '../lib/format.js';
 import { action, facts, heading, link, section, some, table, tag } from '../lib/widgets.js';
 
 /** @param {Subscription} subscription */
@@ -40,7 +40,7 @@ function channelTag(channel) {
 
 /** @param {Lane} lane */
 const laneRow = ({ destination, waiting, error, attempts, next_retry_at: next }) => [
-  h('code', {}, destination),
+  h('code', {}, channelOf(destination)),
   count(waiting),
   error
     ? [error, h('small', {}, `${counted(attempts, 'attempt')}${next ? `, the next ${due(next)}` : ''}`)]

@@ -36,7 +36,7 @@ export function tail(root, { signal }) {
     search = typed;
     refreshChoices();
   });
-  root.append(heading('Live tail', 'Records as they arrive, newest first. Sensitive fields are masked by the server.', box), choices, feed);
+  root.append(heading('Live tail', 'The newest records, with sensitive fields masked. On a fast topic it skips ahead.', box), choices, feed);
   // A record that is being read must not scroll away.
   rows.addEventListener('toggle', ({ target }) => target instanceof HTMLDetailsElement && target.open && setPaused(true), true);
 

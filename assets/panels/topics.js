@@ -1,7 +1,7 @@
 // Topics: the contract, drift from Kafka, the spread over partitions, and who writes and reads.
 
 /** @import {Child} from '../lib/dom.js' */
-/** @import {Mount, Schema, Topic} from '../lib/types.js' */
+/** @import {Mount, Schema, Topic, Visit} from '../lib/types.js' */
 import { browse } from '../lib/catalog.js';
 import { h } from '../lib/dom.js';
 import { compact, count, counted } from '../lib/format.js';
@@ -24,12 +24,12 @@ const typeOf = (schema) =>
   schema.enum?.map((choice) => JSON.stringify(choice)).join(' | ') ??
   `${[schema.type ?? 'any'].flat().join(' | ')}${schema.format ? ` (${schema.format})` : ''}`;
 
-/** @param {Topic} topic */
-function contract({ name, schema, sensitive, key }) {
+/** @param {Topic} topic @param {Visit} visit */
+function contract({ name, schema, sensitive, key }, { seesNode }) {
   if (!schema) return section('Contract', h('p', { class: 'muted' }, 'It has no schema yet.'));
   const fields = fieldsOf(schema);
   const rows = fields.slice(0, FIELDS_MAX).map(({ path, schema: member, isRequired }) => [
-    h('a', { class: 'mono', href: address('lineage', name, { field: path }), title: 'Who reads it?' }, path),
+    seesNode ? h('a', { class: 'mono', href: address('lineage', name, { field: path }), title: 'Who reads it?' }, path) : h('code', {}, path),
     h('code', { class: 'muted' }, typeOf(member)),
     h('span', { class: 'row tight' }, key?.field === path && tag('key', 'good'), isRequired && tag('required'),
       sensitive?.includes(path) && tag('sensitive', 'warn')),
@@ -73,8 +73,8 @@ function marks({ status: { state, kafka, waiting } }) {
   ];
 }
 
-/** @param {Topic} topic @param {boolean} isAdmin @returns {Child[]} */
-function detail(topic, isAdmin) {
+/** @param {Topic} topic @param {Visit} visit @returns {Child[]} */
+function detail(topic, visit) {
   const { name, status, key } = topic;
   const list = (/** @type {(Node | false)[]} */ items) => (items.some(Boolean) ? h('span', { class: 'row' }, items) : 'none');
   return [
@@ -82,8 +82,8 @@ function detail(topic, isAdmin) {
       'header',
       {},
       h('div', {}, h('h2', { class: 'mono' }, name), h('p', {}, topic.purpose)),
-      h('div', { class: 'row' }, marks(topic), isAdmin && h('a', { class: 'button', href: address('tail', name) }, 'Tail it'),
-        h('a', { class: 'button', href: address('lineage', name) }, 'See lineage')),
+      h('div', { class: 'row' }, marks(topic), visit.isAdmin && h('a', { class: 'button', href: address('tail', name) }, 'Tail it'),
+        visit.seesNode && h('a', { class: 'button', href: address('lineage', name) }, 'See lineage')),
     ),
     status.lacking.length > 0 && notice(`A draft takes no events. It still needs: ${status.lacking.join(', ')}.`, 'warn'),
     facts({
@@ -102,16 +102,16 @@ function detail(topic, isAdmin) {
     }),
     spread(topic),
     drift(topic),
-    contract(topic),
+    contract(topic, visit),
   ];
 }
 
 /** @type {Mount} */
-export function topics(root, { signal, isAdmin }) {
+export function topics(root, visit) {
   root.append(heading('Topics', 'Where events go, and the contract that each must meet.'));
-  return browse(root, signal, {
+  return browse(root, visit.signal, {
     kind: 'topics',
     row: (/** @type {Topic} */ topic) => ({ mark: marks(topic), note: topic.purpose ?? topic.owner }),
-    detail: (topic) => detail(topic, isAdmin),
+    detail: (topic) => detail(topic, visit),
   });
 }
