@@ -4,6 +4,8 @@ const TOKEN_KEY = 'waybill.token';
 /** Longer than the longest wait that the console asks for. */
 const TIMEOUT_MS = 30_000;
 const RETRY_MS = 2000;
+/** A costly question is asked less often, so that an open console takes little from a busy node. */
+const REST_FACTOR = 5;
 
 export class Problem extends Error {
   /** @param {number} status 0 when there was no answer. @param {string} message */
@@ -65,16 +67,18 @@ export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
  * @param {AbortSignal} signal @param {number} ms
  * @param {(signal: AbortSignal) => Promise<void>} work @param {(message: string) => void} fail
  */
-export function poll(signal, ms, work, fail) {
+export function poll(signal, ms, work, fail, isLongPoll = false) {
   let current = new AbortController();
   return async () => {
     current.abort();
     current = new AbortController();
     const own = AbortSignal.any([signal, current.signal]);
     while (!own.aborted) {
+      const started = performance.now();
       let rest = ms;
       try {
         await work(own);
+        if (!isLongPoll) rest = Math.max(ms, Math.min(TIMEOUT_MS, (performance.now() - started) * REST_FACTOR));
       } catch (error) {
         if (!(error instanceof Problem)) throw error;
         if (!own.aborted) fail(error.message);

@@ -33,7 +33,7 @@ export function lineage(root, { signal }) {
   /** @type {{search: string, drawing: Drawing, view: ReturnType<typeof graph>} | undefined} */
   let shown;
   let [search, asking] = ['', new AbortController()];
-  const [canvas, caption] = [h('div', { class: 'canvas' }), h('p', { class: 'muted' })];
+  const [canvas, caption] = [h('div', { class: 'canvas' }, empty('Drawing…')), h('p', { class: 'muted' })];
   const answer = h('div', { class: 'stack', 'aria-live': 'polite' });
   const clear = h('a', { class: 'button', href: address('lineage') }, 'Clear');
   const drawer = h('section', { class: 'card impact', 'aria-label': 'Impact', hidden: true }, answer, clear);
@@ -89,11 +89,14 @@ export function lineage(root, { signal }) {
     asking.abort();
     asking = new AbortController();
     const own = AbortSignal.any([signal, asking.signal]);
+    canvas.setAttribute('aria-busy', 'true');
     const content = await ask(place, own).catch((error) => {
       if (!(error instanceof Problem)) throw error;
       return [notice(error.message)];
     });
     if (own.aborted) return;
+    canvas.removeAttribute('aria-busy');
+    if (!shown) canvas.replaceChildren();
     drawer.hidden = !content;
     patch(answer, ...(content ?? []));
   }

@@ -79,6 +79,7 @@ export function tail(root, { signal }) {
       patch(state, !rows.firstChild && empty('No records yet', 'They appear here the moment that they arrive.'));
     },
     (message) => patch(state, notice(message)),
+    true,
   );
 
   return ({ name }) => {

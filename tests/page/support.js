@@ -106,7 +106,7 @@ export function launch() {
  * the content policy, a script's dialog, or a request to another origin.
  */
 export async function visit(browser, url, work, { expected, ...options } = {}) {
-  const context = await browser.newContext({ viewport: { width: 1360, height: 900 }, ...options });
+  const context = await browser.newContext({ viewport: { width: 1360, height: 900 }, reducedMotion: 'reduce', ...options });
   const [page, errors] = [await context.newPage(), []];
   page.setDefaultTimeout(DEADLINE_MS);
   page.on('console', (message) => message.type() === 'error' && !expected?.test(message.text()) && errors.push(message.text()));
