@@ -148,7 +148,9 @@ impl Notice {
                     .to_string();
             out.extend(format!(",{}", &added[1..added.len() - 1]).bytes());
         }
-        out.extend(self.is_resolved.then_some(&b",\"resolved\":true"[..]).unwrap_or_default());
+        if self.is_resolved {
+            out.extend_from_slice(b",\"resolved\":true");
+        }
         for (name, number, usual) in [("count", self.count, 1), ("held_back", self.held_back, 0)] {
             if number != usual {
                 out.extend(format!(",\"{name}\":{number}").bytes());

@@ -82,7 +82,7 @@ impl Stream {
         let mut changes = Vec::new();
         for consumed in records {
             let read = with_payload(topic, consumed, |payload| match topic.holds_changes() {
-                true => decode(topic, consumed, payload).map(|decoded| Ok(changes.extend(decoded))),
+                true => decode(topic, consumed, payload).map(|decoded| changes.extend(decoded)).map(Ok),
                 false => Ok(self.plain(topic, consumed, payload, audience, matching)),
             });
             match read {
@@ -159,7 +159,10 @@ impl Stream {
         let (text, kind) = (serde_json::to_vec(&change).unwrap_or_default(), change.kind);
         let document = match json::parse(&text, json::DEPTH_ANY) {
             Ok(document) => document,
-            Err(error) => return Ok(matching.outgoing.unreadable(consumed, &id, error.to_string())),
+            Err(error) => {
+                matching.outgoing.unreadable(consumed, &id, error.to_string());
+                return Ok(());
+            }
         };
         let facts = EventFacts { topic, record: &consumed.record, payload: document.root() };
         conceal::ids(topic, &mut change, matching.store().common_sealer());

@@ -32,7 +32,8 @@ fn assert_whole(events: &[Value], expected: std::ops::Range<u64>) {
 fn in_both_homes(settings: &str, check: impl Fn(Node)) {
     check(plant(settings, "partitions: 3"));
     let kafka = MockKafka::with_topics(&[(TOPIC, 3)]);
-    let node = plant(&format!("{settings}\n{}", kafka.settings()), "existing: true");
+    // On a slow machine an event must not go both straight and through the outbox.
+    let node = plant(&format!("{settings}\n[outbox]\npublish_wait = \"20s\"\n{}", kafka.settings()), "existing: true");
     until("Kafka", || node.status()["kafka"]["state"] == "up");
     check(node);
 }

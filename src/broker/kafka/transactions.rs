@@ -50,7 +50,9 @@ impl Transactor {
     pub fn send(&mut self, positions: &[u64], records: &[Record]) -> Failures {
         let mut culprits = Vec::new();
         let Err(error) = self.transact(positions, records, &mut culprits) else { return Vec::new() };
-        self.session.take().map(|session| Producer::retire(session.producer));
+        if let Some(session) = self.session.take() {
+            Producer::retire(session.producer);
+        }
         let outage = culprits.iter().map(|(_, fault)| *fault).find(|fault| matches!(fault, Fault::Outage(_)));
         let is_explained = culprits.iter().any(|(_, fault)| matches!(fault, Fault::Refused(_)));
         let general = outage.unwrap_or(match (is_explained, Fault::of(&error)) {
