@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use jsonschema::{Validator, json::JsonText};
+use jsonschema::{Validator, error::ValidationErrorKind, json::JsonText};
 use serde_json::{Value, json};
 
 use super::{
@@ -60,11 +60,13 @@ impl Topic {
                 jsonschema::options_for::<JsonText>().should_validate_formats(false).build(spec.schema.as_ref()?);
             let broken = |error: jsonschema::ValidationError<'_>| {
                 let member = format!("schema{}", error.instance_path().as_str().replace('/', "."));
-                report.add(
-                    &member,
-                    format!("the schema is broken: {error}"),
-                    "Correct it; a `$ref` must point inside the schema",
-                );
+                let remedy = match error.kind() {
+                    ValidationErrorKind::Referencing(_) => "A `$ref` must point inside the schema",
+                    _ if member.ends_with(".type") => "Use object, array, string, number, integer, boolean or null",
+                    _ if member.ends_with(".required") => "List the names beside `properties`, like `required: [id]`",
+                    _ => "Correct it",
+                };
+                report.add(&member, format!("the schema is broken: {error}"), remedy);
             };
             built.map(Arc::new).map_err(broken).ok()
         });
@@ -109,6 +111,16 @@ impl Topic {
 
     pub fn holds_changes(&self) -> bool {
         self.spec.format != Format::Json
+    }
+
+    /// The path parameter that is the key, when nothing else can be.
+    pub fn key_parameter(&self) -> Option<&str> {
+        match &self.key {
+            KeySource::Request(facts) if facts.len() == 1 && facts[0][0] == "params" => {
+                facts[0].get(1).map(String::as_str)
+            }
+            _ => None,
+        }
     }
 
     pub fn domain(&self) -> &str {

@@ -66,7 +66,8 @@ impl Catalog {
                 next.check_name(name, &mut problems);
             }
             if usable(self) != usable(&next) {
-                let users = [Kind::Route, Kind::Subscription].into_iter().flat_map(|kind| next.users(name, kind));
+                let users =
+                    [Kind::Topic, Kind::Route, Kind::Subscription].into_iter().flat_map(|kind| next.users(name, kind));
                 to_check.extend(users.chain(next.users(ANY_CHANGES, Kind::Subscription)).cloned());
             }
         }
@@ -264,6 +265,10 @@ impl Catalog {
 
     fn check_references(&self, report: &mut Report<'_>) {
         match self.entry(report.id).map(|entry: &Arc<Entry>| &entry.resource) {
+            // A draft is never created on Kafka, so what was given up would wait for it without end.
+            Some(Resource::Topic(spec)) if self.topic(&spec.name).is_some_and(|topic| topic.is_ready()) => {
+                spec.dlt_topic.iter().for_each(|name| self.check_usable(name, "dlt_topic", report));
+            }
             Some(Resource::Route(spec)) => {
                 self.check_usable(&spec.topic, "topic", report);
                 spec.reply_topic.iter().for_each(|name| self.check_usable(name, "reply_topic", report));

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{GovernanceError, Services, gate, load::Draft, permissions, warnings};
 use crate::{
     auth::Grant,
-    catalog::{Edit, Entry, Problem, Resource, ResourceId, Update, spec::Allow},
+    catalog::{Edit, Entry, Kind, Problem, Resource, ResourceId, Update, spec::Allow},
     config::{Config, Secret},
     lineage::{Affected, Graph, diff::FieldChange},
 };
@@ -243,7 +243,13 @@ fn edits(
         edits.push(Edit { id, entry: Some(entry.into()) });
     }
     for id in &proposal.removals {
-        let entry = catalog.entry(id).ok_or_else(|| GovernanceError::NotFound(id.to_string()))?;
+        let entry =
+            catalog.entry(id).ok_or_else(|| match catalog.topic(&id.name).filter(|_| id.kind == Kind::Topic) {
+                Some(_) if proposal.application.is_none() => GovernanceError::Invalid(format!(
+                    "{id} has no declaration of its own: it is built in, or goes with the topic or event that names it"
+                )),
+                _ => GovernanceError::NotFound(id.to_string()),
+            })?;
         refusals.extend(entry.file.as_ref().map(|file| owned(id, file)));
         edits.push(Edit { id: id.clone(), entry: None });
     }

@@ -36,6 +36,14 @@ pub(super) fn of(graph: Graph<'_>, edits: &[Edit], config: &Config) -> Vec<Probl
             }
             Resource::Route(spec) => {
                 let Some((route, topic)) = catalog.route(&spec.name).zip(catalog.topic(&spec.topic)) else { continue };
+                if spec.context.starts_with("/in/") {
+                    warn("context", format!("callers would have to use /in{}", spec.context), "Leave `/in` out");
+                }
+                if let Some(name) = topic.key_parameter().filter(|name| !spec.context.contains(&format!("{{{name}}}")))
+                {
+                    let message = format!("every event would be refused: its topic's key is the parameter `{name}`");
+                    warn("context", message, &format!("Add {{{name}}} to the context"));
+                }
                 reads.extend(
                     route
                         .condition

@@ -35,6 +35,7 @@ fn applying_one_file_leaves_anothers_resources_alone_and_all_outlive_a_crash() {
     node.kill();
     node.start();
     assert_says(&node.cli(&["get", "topics"]).succeeded().stdout, &[ORDERS, "shop.event.stock.changed", "ready"]);
+    assert_says(&node.cli(&["get", "routes"]).succeeded().stdout, &["POST", "/orders"]);
     node.post("/in/orders", json!({"orderId": "a"})).expect(202);
 }
 
@@ -92,6 +93,7 @@ fn retry_and_dead_letter_topics_come_and_go_with_their_parent_and_have_its_contr
     for child in [format!("{ORDERS}.retry"), format!("{ORDERS}.dlt")] {
         node.cli(&["produce", &child, r#"{"orderId":"a"}"#]).succeeded();
         node.cli(&["produce", &child, r#"{"orderId":1}"#]).failed();
+        assert_says(&node.cli(&["delete", "topic", &child]).failed().stderr, &["goes with the topic"]);
     }
     node.apply(SHOP).expect(200);
     node.get(&format!("/api/v1/topics/{ORDERS}.dlt")).expect(404);

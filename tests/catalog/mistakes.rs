@@ -49,6 +49,7 @@ fn every_broken_rule_is_reported_in_one_run() {
       properties:
         email: {type: text} #! the schema is broken
   - name: shop.in.draft.only
+  - {name: a.in.b.c, owner: o, retention: 1d, schema: {}, dlt_topic: shop.in.draft.only} #! is a draft
   - name: no spaces #! not a legal topic name
     existing: true
 routes:
@@ -189,7 +190,10 @@ fn the_plan_warns_of_what_is_legal_and_probably_not_meant() {
 routes:
   - {name: under, owner: o, context: /orders, priority: -1, topic: shop.in.orders.created}
   - {name: typo, owner: o, context: /other, when: {var: payload.amuont}, topic: shop.in.orders.created}
+  - {name: keyless, owner: o, context: /in/parts, topic: shop.in.parts.made}
 ";
+    node.apply("topics: [{name: shop.in.parts.made, owner: o, retention: 1d, schema: {}, key: {from: params.id}}]")
+        .expect(200);
     node.write("more.yaml", catalog);
     let warnings = node.cli(&["plan", "more.yaml"]).succeeded().stderr;
     assert_says(
@@ -205,5 +209,6 @@ routes:
             "no field `amuont`",
         ],
     );
-    assert_eq!(warnings.lines().count(), 4, "{warnings}");
+    assert_says(&warnings, &["more.yaml:9", "/in/in/parts", "Add {id} to the context"]);
+    assert_eq!(warnings.lines().count(), 6, "{warnings}");
 }

@@ -53,6 +53,14 @@ pub fn run(context: &Context, Args { kind, name }: Args) -> Outcome {
         [&[("Name", "/name"), if kind == Kind::Event { ("Producer", "/producer") } else { ("Owner", "/owner") }], own]
             .concat();
     let list: Value = client.get(collection(kind)).parsed()?;
-    context
-        .show(&list, |list| output::table(&list[kind.plural()], &columns, &format!("There are no {}.", kind.plural())))
+    context.show(&list, |list| {
+        let mut rows = list[kind.plural()].clone();
+        for route in
+            rows.as_array_mut().filter(|_| kind == Kind::Route).into_iter().flatten().filter_map(Value::as_object_mut)
+        {
+            route.entry("method").or_insert("POST".into());
+            route.entry("priority").or_insert(0.into());
+        }
+        output::table(&rows, &columns, &format!("There are no {}.", kind.plural()))
+    })
 }
