@@ -26,11 +26,37 @@ const PANELS = [
   { id: 'overview', title: 'Overview', mount: overview, needs: 'node', icon: 'M2 10h3l3-6 4 12 3-6h3' },
   { id: 'topics', title: 'Topics', mount: topics, needs: 'catalog', icon: 'M10 3l8 4-8 4-8-4zM2 12l8 4 8-4' },
   { id: 'routes', title: 'Routes', mount: routes, needs: 'catalog', icon: 'M2 10h5l5-5h6M7 10l5 5h6' },
-  { id: 'subscriptions', title: 'Subscriptions', mount: subscriptions, needs: 'catalog', icon: 'M3 14h14l-2-3V8a5 5 0 0 0-10 0v3zM8 17h4' },
-  { id: 'outbox', title: 'Outbox', mount: outbox, needs: 'node', badge: (status) => status.outbox.waiting, icon: 'M3 11v6h14v-6M10 12V3M6 7l4-4 4 4' },
-  { id: 'dead-letters', title: 'Dead letters', mount: deadLetters, needs: 'node', badge: (status) => status.dead_letters, icon: 'M2 4h16v12H2zM2 5l8 6 8-6' },
+  {
+    id: 'subscriptions',
+    title: 'Subscriptions',
+    mount: subscriptions,
+    needs: 'catalog',
+    icon: 'M3 14h14l-2-3V8a5 5 0 0 0-10 0v3zM8 17h4',
+  },
+  {
+    id: 'outbox',
+    title: 'Outbox',
+    mount: outbox,
+    needs: 'node',
+    badge: (status) => status.outbox.waiting,
+    icon: 'M3 11v6h14v-6M10 12V3M6 7l4-4 4 4',
+  },
+  {
+    id: 'dead-letters',
+    title: 'Dead letters',
+    mount: deadLetters,
+    needs: 'node',
+    badge: (status) => status.dead_letters,
+    icon: 'M2 4h16v12H2zM2 5l8 6 8-6',
+  },
   { id: 'tail', title: 'Live tail', mount: tail, needs: 'admin', icon: 'M3 5l5 5-5 5M10 15h7' },
-  { id: 'lineage', title: 'Lineage', mount: lineage, needs: 'node', icon: 'M2 8h4v4H2zM14 2h4v4h-4zM14 14h4v4h-4zM6 10c5 0 3-6 8-6M6 10c5 0 3 6 8 6' },
+  {
+    id: 'lineage',
+    title: 'Lineage',
+    mount: lineage,
+    needs: 'node',
+    icon: 'M2 8h4v4H2zM14 2h4v4h-4zM14 14h4v4h-4zM6 10c5 0 3-6 8-6M6 10c5 0 3 6 8 6',
+  },
 ];
 
 /** Aborts when the current sign-in ends. */
@@ -48,7 +74,13 @@ function switchTheme() {
 /** @param {string} [message] */
 function showSignIn(message) {
   signedIn.abort();
-  const input = h('input', { id: 'token', type: 'password', required: true, autocomplete: 'off', pattern: '\\s*[!-~]+\\s*' });
+  const input = h('input', {
+    id: 'token',
+    type: 'password',
+    required: true,
+    autocomplete: 'off',
+    pattern: '\\s*[!-~]+\\s*',
+  });
   const onsubmit = (/** @type {Event} */ event) => {
     event.preventDefault();
     session.keep(input.value.trim());
@@ -62,8 +94,15 @@ function showSignIn(message) {
     h('label', {}, 'Token', input),
     message && h('div', { role: 'alert' }, notice(message)),
     h('button', { class: 'primary' }, 'Sign in'),
-    h('p', { class: 'muted' }, 'The first token is in ', h('code', {}, 'admin.token'), ', in the data folder. For one that can only look, run ',
-      h('code', {}, 'waybill token create NAME --role read'), '.'),
+    h(
+      'p',
+      { class: 'muted' },
+      'The first token is in ',
+      h('code', {}, 'admin.token'),
+      ', in the data folder. For one that can only look, run ',
+      h('code', {}, 'waybill token create NAME --role read'),
+      '.',
+    ),
   );
   document.title = 'Sign in · Waybill';
   document.body.replaceChildren(h('main', { class: 'gate' }, form));
@@ -84,7 +123,11 @@ function showConsole(grant) {
   const isAdmin = grant.role === 'admin';
   const seesNode = isAdmin || ![grant.contexts, grant.topics, grant.rooms].some((limits) => limits.length);
   const panels = PANELS.filter(({ needs }) => ({ catalog: true, node: seesNode, admin: isAdmin })[needs]);
-  const [nav, state, main] = [h('nav', { 'aria-label': 'Panels' }), h('div', { role: 'status' }), h('main', { tabindex: -1 })];
+  const [nav, state, main] = [
+    h('nav', { 'aria-label': 'Panels' }),
+    h('div', { role: 'status' }),
+    h('main', { tabindex: -1 }),
+  ];
   const account = h(
     'footer',
     {},

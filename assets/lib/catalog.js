@@ -30,7 +30,10 @@ function history(versions) {
     );
     return h('details', {}, summary, json(resource));
   };
-  return versions.length > 0 && section('History', h('div', { class: 'history' }, versions.slice(0, VERSIONS_MAX).map(entry)));
+  return (
+    versions.length > 0 &&
+    section('History', h('div', { class: 'history' }, versions.slice(0, VERSIONS_MAX).map(entry)))
+  );
 }
 
 /**
@@ -51,7 +54,14 @@ export function browse(root, signal, { kind, row, detail, tool }) {
   let known;
   const [list, body, past] = [h('div'), h('div', { class: 'stack' }), h('div')];
   const back = h('a', { class: 'back', href: address(kind) }, `← All ${kind}`);
-  const sheet = h('article', { class: 'card sheet stack', tabindex: -1, hidden: true }, back, body, tool?.element, past);
+  const sheet = h(
+    'article',
+    { class: 'card sheet stack', tabindex: -1, hidden: true },
+    back,
+    body,
+    tool?.element,
+    past,
+  );
   const box = searchBox('Find by name or owner', (text) => {
     search = text;
     turn(0);
@@ -71,7 +81,11 @@ export function browse(root, signal, { kind, row, detail, tool }) {
     const entry = (/** @type {T} */ item) => {
       const { mark, note, extra } = row(item, items);
       const attributes = { href: address(kind, item.name), 'aria-current': item.name === chosen && 'true' };
-      return h('li', {}, h('a', attributes, h('b', { class: 'mono' }, item.name), h('span', {}, mark), h('small', {}, note), extra));
+      return h(
+        'li',
+        {},
+        h('a', attributes, h('b', { class: 'mono' }, item.name), h('span', {}, mark), h('small', {}, note), extra),
+      );
     };
     const pager = h(
       'div',
@@ -84,7 +98,11 @@ export function browse(root, signal, { kind, row, detail, tool }) {
     );
     if (total) patch(list, h('ul', { 'aria-label': kind }, items.map(entry)), pager);
     else if (search) patch(list, empty('Nothing matches', `No name or owner holds “${search}”.`));
-    else patch(list, empty(`No ${kind} yet`, 'Describe them in a catalog file, then run ', h('code', {}, 'waybill apply FILE'), '.'));
+    else
+      patch(
+        list,
+        empty(`No ${kind} yet`, 'Describe them in a catalog file, then run ', h('code', {}, 'waybill apply FILE'), '.'),
+      );
   }
 
   const refreshList = poll(
@@ -118,7 +136,11 @@ export function browse(root, signal, { kind, row, detail, tool }) {
         const answer = await get([kind, chosen, 'history'], {}, own);
         known = { revision, versions: answer.history };
       }
-      patch(past, history(known?.versions ?? []), file && h('p', { class: 'muted' }, `It belongs to the file ${file}.`));
+      patch(
+        past,
+        history(known?.versions ?? []),
+        file && h('p', { class: 'muted' }, `It belongs to the file ${file}.`),
+      );
     },
     (message) => {
       sheet.removeAttribute('aria-busy');

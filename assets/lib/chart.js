@@ -54,7 +54,11 @@ export function chart(title, series, format, least) {
     'figure',
     { class: 'card chart', 'aria-label': title },
     h('figcaption', {}, h('h3', {}, title), h('ul', {}, legend)),
-    h('div', { class: 'scale', 'aria-hidden': 'true' }, [top, top / 2, 0].map((mark) => h('span', {}, format(mark)))),
+    h(
+      'div',
+      { class: 'scale', 'aria-hidden': 'true' },
+      [top, top / 2, 0].map((mark) => h('span', {}, format(mark))),
+    ),
     svg(
       'svg',
       { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: 'none', 'aria-hidden': 'true' },

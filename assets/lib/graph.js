@@ -22,7 +22,10 @@ const readingOf = (reader, topic, field) => JSON.stringify([idOf(reader), topic,
  * @param {(topic: string, field: string) => void} onChoose The field is empty for a whole topic.
  */
 export function graph(drawing, onChoose) {
-  const edges = Map.groupBy(drawing.edges.filter(({ reader }) => reader.kind !== 'topic'), (edge) => edge.topic);
+  const edges = Map.groupBy(
+    drawing.edges.filter(({ reader }) => reader.kind !== 'topic'),
+    (edge) => edge.topic,
+  );
   const nodes = new Map(drawing.topics.map((node) => [node.name, node]));
   const wires = svg('svg', { 'aria-hidden': 'true' });
   const element = h('div', { class: 'graph' }, wires);
@@ -52,14 +55,39 @@ export function graph(drawing, onChoose) {
     const read = new Set(own.map((edge) => edge.field));
     /** @param {string} field @param {string} kind @param {string} label @param {string} note */
     const button = (field, kind, label, note) =>
-      h('button', { class: kind, title: label, 'aria-label': field ? `${field} of ${name}` : name, onclick: () => onChoose(name, field) },
-        h('b', {}, label), h('small', {}, note));
-    const kept = fields.length > FIELDS_MAX ? fields.toSorted((a, b) => Number(read.has(b.path)) - Number(read.has(a.path))) : fields;
-    const rows = new Map(kept.slice(0, FIELDS_MAX).map(({ path, types }, place) =>
-      [path, { y: HEAD + (place + 0.5) * FIELD, button: button(path, 'field', path, types.join(' | ')) }]));
-    const rest = fields.length > FIELDS_MAX && h('small', { class: 'field' }, `and ${count(fields.length - FIELDS_MAX)} more`);
+      h(
+        'button',
+        {
+          class: kind,
+          title: label,
+          'aria-label': field ? `${field} of ${name}` : name,
+          onclick: () => onChoose(name, field),
+        },
+        h('b', {}, label),
+        h('small', {}, note),
+      );
+    const kept =
+      fields.length > FIELDS_MAX
+        ? fields.toSorted((a, b) => Number(read.has(b.path)) - Number(read.has(a.path)))
+        : fields;
+    const rows = new Map(
+      kept
+        .slice(0, FIELDS_MAX)
+        .map(({ path, types }, place) => [
+          path,
+          { y: HEAD + (place + 0.5) * FIELD, button: button(path, 'field', path, types.join(' | ')) },
+        ]),
+    );
+    const rest =
+      fields.length > FIELDS_MAX && h('small', { class: 'field' }, `and ${count(fields.length - FIELDS_MAX)} more`);
     const head = button('', 'head', name, producers.length ? `from ${producers.join(', ')}` : (owner ?? ''));
-    const card = h('div', { class: 'topic' }, head, [...rows.values()].map((row) => row.button), rest);
+    const card = h(
+      'div',
+      { class: 'topic' },
+      head,
+      [...rows.values()].map((row) => row.button),
+      rest,
+    );
     const box = put(card, column, top, HEAD + (rows.size + Number(Boolean(rest))) * FIELD + 2);
     topics.set(name, { ...box, rows: rows.set('', { y: HEAD / 2, button: head }) });
 
@@ -69,8 +97,16 @@ export function graph(drawing, onChoose) {
     for (const [id, reads] of byReader.slice(0, READERS_MAX)) {
       if (readers.has(id)) continue;
       const { kind, name: reader, owner: team } = reads[0].reader;
-      const href = kind === 'consumer' ? address('lineage', '', { consumer: reader }) : kind !== 'group' && address(`${kind}s`, reader);
-      const pill = h('a', { class: `reader ${kind}`, href, title: reader }, h('b', {}, reader), h('small', {}, team ? `${kind} · ${team}` : kind));
+      const href =
+        kind === 'consumer'
+          ? address('lineage', '', { consumer: reader })
+          : kind !== 'group' && address(`${kind}s`, reader);
+      const pill = h(
+        'a',
+        { class: `reader ${kind}`, href, title: reader },
+        h('b', {}, reader),
+        h('small', {}, team ? `${kind} · ${team}` : kind),
+      );
       const placed = put(pill, column + 1, box.y + 2, READER);
       readers.set(id, placed);
       for (const feed of reads.flatMap((edge) => edge.feeds)) {
@@ -79,7 +115,12 @@ export function graph(drawing, onChoose) {
       }
     }
     if (byReader.length > READERS_MAX) {
-      put(h('small', { class: 'rest' }, `and ${count(byReader.length - READERS_MAX)} more readers`), column + 1, box.y, FIELD);
+      put(
+        h('small', { class: 'rest' }, `and ${count(byReader.length - READERS_MAX)} more readers`),
+        column + 1,
+        box.y,
+        FIELD,
+      );
     }
   }
 

@@ -7,6 +7,8 @@ import { age, compact, counted, setServerTime, span } from './format.js';
 const HISTORY_SECONDS = 300;
 /** Figures and the points of charts are means over this long, so that they do not flicker. */
 const RECENT_SECONDS = 5;
+/** A backlog drains in bursts, so it is judged over longer. */
+const TREND_SECONDS = 20;
 
 /** @typedef {{at: number, metrics: Map<string, number>, waiting: number, waitingBytes: number}} Sample `at` is in seconds. */
 
@@ -94,7 +96,7 @@ export function recent(seconds = RECENT_SECONDS, place = pulse.samples.length - 
 
 /** When the outbox will be full or drained, at the pace of the last moments. @param {Status} status */
 export function forecast({ outbox }) {
-  const lately = recent(20);
+  const lately = recent(TREND_SECONDS);
   if (!outbox.waiting || !lately) return undefined;
   const [entries, size] = [lately.to.waiting - lately.from.waiting, lately.to.waitingBytes - lately.from.waitingBytes];
   if (entries < 0) return `drained in about ${span((outbox.waiting * lately.seconds) / -entries)}`;
@@ -107,7 +109,13 @@ export function verdict() {
   const [{ status, error }, lately] = [pulse, recent()];
   /** @param {string} word @param {Tone} tone @param {string} title @param {string} detail */
   const say = (word, tone, title, detail) => ({ word, tone, title, detail });
-  if (error) return say('No answer', 'bad', 'The console cannot reach Waybill', `${error} What is shown is the last that was known.`);
+  if (error)
+    return say(
+      'No answer',
+      'bad',
+      'The console cannot reach Waybill',
+      `${error} What is shown is the last that was known.`,
+    );
   if (!status) return say('Listening', 'quiet', 'Asking Waybill how it is', '');
   const { outbox, kafka } = status;
   const [accepted, refused] = [lately?.rate('events_total') ?? 0, lately?.rate('refusals_total') ?? 0];
@@ -119,9 +127,13 @@ export function verdict() {
   const errors = status.attention.filter(({ level }) => level === 'error');
   const broken = errors.find(({ about }) => about === 'store');
   if (broken) return say('Refusing', 'bad', 'Events cannot be stored', `${broken.message}.`);
-  if (lately?.rate('refusals_total{code="full"')) return say('Refusing', 'bad', 'There is no room for new events', `Callers are told to try again. ${held}`);
+  if (lately?.rate('refusals_total{code="full"'))
+    return say('Refusing', 'bad', 'There is no room for new events', `Callers are told to try again. ${held}`);
   if (kafka.state === 'down') return say('Holding', 'bad', 'Kafka is out of reach', held);
-  if (outbox.topics.some((topic) => topic.error) || (isBehind && !lately?.rate('outbox_delivered_total'))) {
+  if (
+    outbox.topics.some((topic) => topic.error) ||
+    (isBehind && lately && !recent(TREND_SECONDS)?.rate('outbox_delivered_total'))
+  ) {
     return say('Holding', 'warn', 'Some events are not getting through', held);
   }
   if (!lately) return say('Listening', 'quiet', 'Measuring the flow', 'This takes a second.');
@@ -134,7 +146,12 @@ export function verdict() {
   const read = lately.rate('subscription_records_total');
   const trouble = errors.length > 0 && `${errors[0].message}.`;
   if (!accepted && !read) {
-    return say('Idle', trouble ? 'warn' : 'quiet', 'Nothing is arriving', trouble || `Waybill is ready. No event came in the last ${span(lately.seconds)}.`);
+    return say(
+      'Idle',
+      trouble ? 'warn' : 'quiet',
+      'Nothing is arriving',
+      trouble || `Waybill is ready. No event came in the last ${span(lately.seconds)}.`,
+    );
   }
   if (trouble) return say('Flowing', 'warn', 'Events are flowing, but something is wrong', trouble);
   const pace = accepted ? `Waybill accepts ${compact(accepted)}` : `Subscriptions read ${compact(read)}`;

@@ -18,7 +18,12 @@ export const tag = (text, tone = 'quiet') => h('span', { class: `tag ${tone}` },
 
 /** @param {string} title @param {string} about @param {Child[]} tools */
 export const heading = (title, about, ...tools) =>
-  h('header', { class: 'heading' }, h('div', {}, h('h1', {}, title), h('p', {}, about)), h('div', { class: 'row' }, ...tools));
+  h(
+    'header',
+    { class: 'heading' },
+    h('div', {}, h('h1', {}, title), h('p', {}, about)),
+    h('div', { class: 'row' }, ...tools),
+  );
 
 /** @param {string} title @param {Child[]} children */
 export const section = (title, ...children) => h('section', { 'aria-label': title }, h('h3', {}, title), ...children);
@@ -44,8 +49,26 @@ export const table = (columns, rows) =>
   h(
     'table',
     {},
-    h('thead', {}, h('tr', {}, columns.map((name) => h('th', { scope: 'col' }, name)))),
-    h('tbody', {}, rows.map((row) => h('tr', {}, row.map((cell, place) => h('td', { 'data-label': columns[place] }, cell))))),
+    h(
+      'thead',
+      {},
+      h(
+        'tr',
+        {},
+        columns.map((name) => h('th', { scope: 'col' }, name)),
+      ),
+    ),
+    h(
+      'tbody',
+      {},
+      rows.map((row) =>
+        h(
+          'tr',
+          {},
+          row.map((cell, place) => h('td', { 'data-label': columns[place] }, cell)),
+        ),
+      ),
+    ),
   );
 
 /** The first of many, and how many more there are. @template T @param {T[]} items @param {(item: T) => Node} show */

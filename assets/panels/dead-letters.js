@@ -13,7 +13,10 @@ export function deadLetters(root, { signal, isAdmin }) {
   /** The number that each page up to this one comes after. */
   const starts = [0];
   const [tools, list] = [h('div', { class: 'row' }), h('div', { class: 'card' })];
-  root.append(heading('Dead letters', 'What could not be delivered. Each stays until someone replays or discards it.', tools), list);
+  root.append(
+    heading('Dead letters', 'What could not be delivered. Each stays until someone replays or discards it.', tools),
+    list,
+  );
 
   /** @param {'replay' | 'discard'} verb @param {{ids: string[]} | {all: true}} selection */
   async function handle(verb, selection) {
@@ -29,18 +32,32 @@ export function deadLetters(root, { signal, isAdmin }) {
   const buttons = (suffix, what, selection) => [
     action(`Replay${suffix}`, () => handle('replay', selection), suffix && 'primary'),
     action(`Discard${suffix}`, async () =>
-      (await confirmed(`Discard ${what}?`, 'What is discarded is never delivered, and cannot be brought back.', 'Discard'))
+      (await confirmed(
+        `Discard ${what}?`,
+        'What is discarded is never delivered, and cannot be brought back.',
+        'Discard',
+      ))
         ? handle('discard', selection)
-        : undefined),
+        : undefined,
+    ),
   ];
 
   /** @param {DeadLetter} letter */
   const row = (letter) => [
-    [h('b', { class: 'mono' }, letter.source), h('small', {}, channelOf(letter.destination ?? '')), h('small', { class: 'mono' }, letter.id)],
+    [
+      h('b', { class: 'mono' }, letter.source),
+      h('small', {}, channelOf(letter.destination ?? '')),
+      h('small', { class: 'mono' }, letter.id),
+    ],
     tag(letter.kind, 'warn'),
     [letter.reason, letter.attempts > 0 && h('small', {}, `after ${counted(letter.attempts, 'attempt')}`)],
     ago(letter.died_at),
-    isAdmin && h('div', { class: 'row tight' }, buttons('', `this dead letter of ${letter.source}`, { ids: [String(letter.number)] })),
+    isAdmin &&
+      h(
+        'div',
+        { class: 'row tight' },
+        buttons('', `this dead letter of ${letter.source}`, { ids: [String(letter.number)] }),
+      ),
   ];
 
   const refresh = poll(
@@ -48,7 +65,11 @@ export function deadLetters(root, { signal, isAdmin }) {
     3000,
     async (own) => {
       /** @type {{dead_letters: DeadLetter[], total: number}} */
-      const { dead_letters: found, total } = await get(['dead-letters'], { after: starts.at(-1) ?? 0, limit: PAGE + 1 }, own);
+      const { dead_letters: found, total } = await get(
+        ['dead-letters'],
+        { after: starts.at(-1) ?? 0, limit: PAGE + 1 },
+        own,
+      );
       const turn = (/** @type {number | undefined} */ start) => {
         if (start === undefined) starts.pop();
         else starts.push(start);
@@ -56,7 +77,8 @@ export function deadLetters(root, { signal, isAdmin }) {
       };
       if (!found.length && starts.length > 1) return turn(undefined);
       patch(tools, isAdmin && total > 0 && buttons(' all', 'every dead letter', { all: true }));
-      if (!total) return patch(list, empty('No dead letters', 'Everything that was accepted is delivered, or on its way.'));
+      if (!total)
+        return patch(list, empty('No dead letters', 'Everything that was accepted is delivered, or on its way.'));
       const pager = h(
         'div',
         { class: 'pager' },

@@ -18,13 +18,28 @@ function impactOf(subject, { readers, unaffected, warning }) {
       {},
       h('b', { class: 'mono' }, kind === 'topic' ? `The key of ${name}` : name),
       stale && tag('stale', 'warn'),
-      h('small', {}, [owner, sources.join(' and '), via.length && `by way of ${via.join(', ')}`].filter(Boolean).join(' · ')),
+      h(
+        'small',
+        {},
+        [owner, sources.join(' and '), via.length && `by way of ${via.join(', ')}`].filter(Boolean).join(' · '),
+      ),
     );
   return [
-    h('h2', {}, h('code', {}, subject), readers.length ? ` has ${counted(readers.length, 'reader')}` : ' has no known reader'),
+    h(
+      'h2',
+      {},
+      h('code', {}, subject),
+      readers.length ? ` has ${counted(readers.length, 'reader')}` : ' has no known reader',
+    ),
     warning && notice(warning, 'warn'),
     h('ul', {}, some(readers, entry)),
-    unaffected.length > 0 && h('p', { class: 'row muted' }, 'Not affected:', some(unaffected, (name) => h('code', {}, name), 8)),
+    unaffected.length > 0 &&
+      h(
+        'p',
+        { class: 'row muted' },
+        'Not affected:',
+        some(unaffected, (name) => h('code', {}, name), 8),
+      ),
   ];
 }
 
@@ -42,7 +57,12 @@ export function lineage(root, { signal }) {
     history.replaceState(null, '', address('lineage'));
     show({ name: '', query: new URLSearchParams() });
   });
-  const key = h('p', { class: 'key muted' }, h('span', {}, 'declared or derived'), h('span', { class: 'observed' }, 'only observed'));
+  const key = h(
+    'p',
+    { class: 'key muted' },
+    h('span', {}, 'declared or derived'),
+    h('span', { class: 'observed' }, 'only observed'),
+  );
   root.append(
     heading('Lineage', 'Choose a field to light up everyone whom a change to it would reach.', box),
     h('div', { class: 'card' }, h('div', { class: 'row apart' }, caption, key), canvas),
@@ -55,10 +75,18 @@ export function lineage(root, { signal }) {
     if (shown?.search === search) return shown.view;
     /** @type {Drawing} */
     const drawing = await get(['lineage', 'graph'], { q: search, limit: TOPICS_MAX }, own);
-    const view = graph(drawing, (topic, field) => (location.hash = address('lineage', topic, field ? { field } : undefined)));
+    const view = graph(
+      drawing,
+      (topic, field) => (location.hash = address('lineage', topic, field ? { field } : undefined)),
+    );
     const [drawn, total] = [drawing.topics.length, drawing.total_topics];
-    patch(caption, drawn < total ? `${count(drawn)} of ${counted(total, 'topic')}. Search to see others.` : counted(total, 'topic'));
-    const why = search ? `No topic’s name holds “${search}”.` : 'Topics appear here with their fields, and with whoever reads them.';
+    patch(
+      caption,
+      drawn < total ? `${count(drawn)} of ${counted(total, 'topic')}. Search to see others.` : counted(total, 'topic'),
+    );
+    const why = search
+      ? `No topic’s name holds “${search}”.`
+      : 'Topics appear here with their fields, and with whoever reads them.';
     canvas.replaceChildren(drawn ? view.element : empty('Nothing to draw', why));
     shown = { search, drawing, view };
     return view;
@@ -78,10 +106,21 @@ export function lineage(root, { signal }) {
     /** @type {{fields: {topic: string, field: string, sources: string[]}[]}} */
     const { fields } = await get(['lineage', 'fields', consumer], {}, own);
     const view = await draw(own, fields[0]?.topic);
-    view.light(fields.map((use) => ({ kind: 'consumer', name: consumer, owner: null, topic: use.topic, fields: [use.field] })));
+    view.light(
+      fields.map((use) => ({ kind: 'consumer', name: consumer, owner: null, topic: use.topic, fields: [use.field] })),
+    );
     const entry = (/** @type {typeof fields[0]} */ use) =>
-      h('li', {}, h('b', { class: 'mono' }, use.field), !use.sources.includes('declared') && tag('not declared', 'warn'), h('small', {}, use.topic));
-    return [h('h2', {}, h('code', {}, consumer), ` reads ${counted(fields.length, 'field')}`), h('ul', {}, some(fields, entry))];
+      h(
+        'li',
+        {},
+        h('b', { class: 'mono' }, use.field),
+        !use.sources.includes('declared') && tag('not declared', 'warn'),
+        h('small', {}, use.topic),
+      );
+    return [
+      h('h2', {}, h('code', {}, consumer), ` reads ${counted(fields.length, 'field')}`),
+      h('ul', {}, some(fields, entry)),
+    ];
   }
 
   /** @param {Place} place */

@@ -27,21 +27,28 @@ export function outboxGauge(status) {
     h('h3', {}, 'Outbox depth'),
     h('p', {}, h('b', {}, count(waiting)), ' waiting', h('span', {}, `${bytes(size)} of ${bytes(most)}`)),
     bar(size / most, size > most * 0.8 ? 'bad' : 'warn'),
-    facts({ 'Oldest entry': oldest ? ago(oldest) : 'none', 'At this pace': waiting ? (forecast(status) ?? 'measuring') : 'stays empty' }),
+    facts({
+      'Oldest entry': oldest ? ago(oldest) : 'none',
+      'At this pace': waiting ? (forecast(status) ?? 'measuring') : 'stays empty',
+    }),
   );
 }
 
 /** @param {Status} status */
 function backlogs({ outbox: { topics } }) {
   const held = topics.filter((topic) => topic.waiting).sort((a, b) => b.waiting - a.waiting);
-  const rows = held.slice(0, ROWS_MAX).map(({ topic, waiting, refused, oldest, error }) => [
-    link('topics', topic),
-    [count(waiting), bar(waiting / held[0].waiting, 'warn')],
-    oldest && ago(oldest),
-    error ?? (refused ? `Kafka refused ${count(refused)}` : 'In line for Kafka'),
-  ]);
+  const rows = held
+    .slice(0, ROWS_MAX)
+    .map(({ topic, waiting, refused, oldest, error }) => [
+      link('topics', topic),
+      [count(waiting), bar(waiting / held[0].waiting, 'warn')],
+      oldest && ago(oldest),
+      error ?? (refused ? `Kafka refused ${count(refused)}` : 'In line for Kafka'),
+    ]);
   const title = held.length > ROWS_MAX ? `The ${ROWS_MAX} fullest of ${count(held.length)} topics` : 'By topic';
-  return rows.length > 0 && h('div', { class: 'card' }, section(title, table(['Topic', 'Waiting', 'Oldest', 'Why'], rows)));
+  return (
+    rows.length > 0 && h('div', { class: 'card' }, section(title, table(['Topic', 'Waiting', 'Oldest', 'Why'], rows)))
+  );
 }
 
 /** @param {OutboxEntry} entry */
@@ -66,16 +73,27 @@ export function outbox(root, { signal }) {
   root.append(
     heading('Outbox', 'Events kept on this disk, encrypted and in order, until Kafka has them.'),
     summary,
-    h('section', { class: 'card', 'aria-label': 'Entries' }, h('div', { class: 'row apart' }, h('h3', {}, 'Entries'), choice), entries),
+    h(
+      'section',
+      { class: 'card', 'aria-label': 'Entries' },
+      h('div', { class: 'row apart' }, h('h3', {}, 'Entries'), choice),
+      entries,
+    ),
   );
   onPulse(signal, () => {
     const { status } = pulse;
     if (!status) return;
-    const flow = chart('In and out, a second', [
-      { label: 'stored', color: 'warn', value: (interval) => interval.rate('events_total{status="queued"') },
-      { label: 'delivered', color: 'good', value: (interval) => interval.rate('outbox_delivered_total') },
-    ], compact, 2);
-    const outage = status.kafka.state === 'down' && notice('Kafka is out of reach. The outbox drains by itself when it is back.');
+    const flow = chart(
+      'In and out, a second',
+      [
+        { label: 'stored', color: 'warn', value: (interval) => interval.rate('events_total{status="queued"') },
+        { label: 'delivered', color: 'good', value: (interval) => interval.rate('outbox_delivered_total') },
+      ],
+      compact,
+      2,
+    );
+    const outage =
+      status.kafka.state === 'down' && notice('Kafka is out of reach. The outbox drains by itself when it is back.');
     patch(summary, outage, h('div', { class: 'pair' }, outboxGauge(status), flow), backlogs(status));
   });
   const refresh = poll(
@@ -84,7 +102,9 @@ export function outbox(root, { signal }) {
     async (own) => {
       /** @type {{entries: OutboxEntry[]}} */
       const answer = await get(['outbox'], { status: choice.value, limit: ROWS_MAX }, own);
-      const why = choice.value ? 'None has this status.' : 'Events are stored here only when they cannot go straight to their topic.';
+      const why = choice.value
+        ? 'None has this status.'
+        : 'Events are stored here only when they cannot go straight to their topic.';
       patch(
         entries,
         answer.entries.length

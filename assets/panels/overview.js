@@ -29,7 +29,9 @@ function attention(items) {
     'section',
     { class: 'card attention', 'aria-label': 'Needs attention' },
     h('h3', {}, 'Needs attention'),
-    items.length ? h('ul', {}, sorted.map(entry)) : empty('All clear', 'Drift, stuck deliveries and dead letters show up here.'),
+    items.length
+      ? h('ul', {}, sorted.map(entry))
+      : empty('All clear', 'Drift, stuck deliveries and dead letters show up here.'),
   );
 }
 
@@ -47,13 +49,41 @@ function journey({ kafka, outbox, deliveries, rooms, catalog }) {
   return h(
     'ol',
     { class: 'journey', 'aria-label': 'The way of an event' },
-    stop('Accepted', pace(accepted), refused ? `${compact(refused)} a second refused` : 'none refused', accepted ? 'good' : 'quiet', moving(accepted)),
-    stop('Outbox', count(outbox.waiting), outbox.oldest ? `waiting, for up to ${span(age(outbox.oldest))}` : 'waiting',
-      outbox.waiting ? 'warn' : accepted ? 'good' : 'quiet', isDown ? 'cut' : moving(accepted + rate('outbox_delivered_total'))),
-    stop('Kafka', { up: 'Up', down: 'Down', none: 'Not used' }[kafka.state], kafka.brokers ?? 'every topic is local',
-      isDown ? 'bad' : kafka.state === 'up' || accepted ? 'good' : 'quiet', moving(rate('subscription_records_total'))),
-    stop('Notified', pace(notified), `by ${counted(catalog.subscriptions, 'subscription')}`, notified ? 'good' : 'quiet', moving(notified)),
-    stop('Deliveries', count(deliveries.waiting), `waiting · ${counted(rooms.listeners, 'listener')}`, notified ? 'good' : 'quiet', 'last'),
+    stop(
+      'Accepted',
+      pace(accepted),
+      refused ? `${compact(refused)} a second refused` : 'none refused',
+      accepted ? 'good' : 'quiet',
+      moving(accepted),
+    ),
+    stop(
+      'Outbox',
+      count(outbox.waiting),
+      outbox.oldest ? `waiting, for up to ${span(age(outbox.oldest))}` : 'waiting',
+      outbox.waiting ? 'warn' : accepted ? 'good' : 'quiet',
+      isDown ? 'cut' : moving(accepted + rate('outbox_delivered_total')),
+    ),
+    stop(
+      'Kafka',
+      { up: 'Up', down: 'Down', none: 'Not used' }[kafka.state],
+      kafka.brokers ?? 'every topic is local',
+      isDown ? 'bad' : kafka.state === 'up' || accepted ? 'good' : 'quiet',
+      moving(rate('subscription_records_total')),
+    ),
+    stop(
+      'Notified',
+      pace(notified),
+      `by ${counted(catalog.subscriptions, 'subscription')}`,
+      notified ? 'good' : 'quiet',
+      moving(notified),
+    ),
+    stop(
+      'Deliveries',
+      count(deliveries.waiting),
+      `waiting · ${counted(rooms.listeners, 'listener')}`,
+      notified ? 'good' : 'quiet',
+      'last',
+    ),
   );
 }
 
@@ -64,19 +94,34 @@ export function overview(root, { signal }) {
     const hero = h(
       'section',
       { class: 'card hero' },
-      h('header', {}, h('div', {}, h('h1', {}, title), h('p', {}, detail)), h('span', { class: `stamp ${tone}`, 'aria-hidden': 'true' }, word)),
+      h(
+        'header',
+        {},
+        h('div', {}, h('h1', {}, title), h('p', {}, detail)),
+        h('span', { class: `stamp ${tone}`, 'aria-hidden': 'true' }, word),
+      ),
       status && journey(status),
     );
     if (!status) return patch(root, hero);
-    const rates = chart('Events a second', [
-      { label: 'accepted', color: 'good', value: (interval) => interval.rate('events_total') },
-      { label: 'notified', color: 'cool', value: (interval) => interval.rate('notifications_total') },
-      { label: 'refused', color: 'bad', value: (interval) => interval.rate('refusals_total') },
-    ], compact, 2);
-    const times = chart('Time to answer', [
-      { label: 'median', color: 'cool', value: (interval) => interval.latency(0.5) },
-      { label: '99th percentile', color: 'accent', value: (interval) => interval.latency(0.99) },
-    ], latency, 0.001);
+    const rates = chart(
+      'Events a second',
+      [
+        { label: 'accepted', color: 'good', value: (interval) => interval.rate('events_total') },
+        { label: 'notified', color: 'cool', value: (interval) => interval.rate('notifications_total') },
+        { label: 'refused', color: 'bad', value: (interval) => interval.rate('refusals_total') },
+      ],
+      compact,
+      2,
+    );
+    const times = chart(
+      'Time to answer',
+      [
+        { label: 'median', color: 'cool', value: (interval) => interval.latency(0.5) },
+        { label: '99th percentile', color: 'accent', value: (interval) => interval.latency(0.99) },
+      ],
+      latency,
+      0.001,
+    );
     const total = (/** @type {'topics' | 'routes' | 'subscriptions'} */ kind) =>
       h('a', { href: address(kind) }, count(status.catalog[kind]));
     patch(

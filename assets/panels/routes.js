@@ -26,7 +26,8 @@ function explanation(answer) {
   /** @param {string} panel @param {string} name @param {Node} mark @param {string[]} reasons */
   const line = (panel, name, mark, reasons) =>
     h('li', {}, mark, h('div', {}, link(panel, name), h('small', {}, reasons.map(readable).join('; '))));
-  const unlisted = answer.total_routes + (answer.total_subscriptions ?? 0) - answer.routes.length - answer.subscriptions.length;
+  const unlisted =
+    answer.total_routes + (answer.total_subscriptions ?? 0) - answer.routes.length - answer.subscriptions.length;
   return [
     answer.accepted
       ? notice(`Accepted. It would go to ${answer.topic}${answer.key ? `, with the key “${answer.key}”` : ''}.`, 'good')
@@ -34,9 +35,12 @@ function explanation(answer) {
     h(
       'ul',
       { class: 'verdicts' },
-      answer.routes.map(({ name, wins, reason }) => line('routes', name, wins ? tag('wins', 'good') : tag('passed over'), [reason])),
+      answer.routes.map(({ name, wins, reason }) =>
+        line('routes', name, wins ? tag('wins', 'good') : tag('passed over'), [reason]),
+      ),
       answer.subscriptions.map(({ name, matches, reasons }) =>
-        line('subscriptions', name, matches ? tag('notifies', 'good') : tag('stays quiet'), reasons)),
+        line('subscriptions', name, matches ? tag('notifies', 'good') : tag('stays quiet'), reasons),
+      ),
     ),
     unlisted > 0 && h('p', { class: 'muted' }, `And ${count(unlisted)} more.`),
   ];
@@ -45,7 +49,10 @@ function explanation(answer) {
 function tryIt() {
   const [method, path] = [h('input', { required: true, size: 7 }), h('input', { required: true, spellcheck: 'false' })];
   const headers = h('textarea', { rows: 1, spellcheck: 'false', placeholder: 'name: value' });
-  const [payload, result] = [h('textarea', { rows: 5, spellcheck: 'false' }), h('div', { class: 'stack', role: 'status' })];
+  const [payload, result] = [
+    h('textarea', { rows: 5, spellcheck: 'false' }),
+    h('div', { class: 'stack', role: 'status' }),
+  ];
   let [filledFor, isEdited] = ['', false];
 
   /** @param {Event} event */
@@ -57,7 +64,10 @@ function tryIt() {
     } catch (error) {
       return patch(result, notice(`The payload is not JSON: ${messageOf(error)}`));
     }
-    const pairs = [...headers.value.matchAll(/^([^:\n]+):(.*)$/gm)].map(([, name, value]) => [name.trim(), value.trim()]);
+    const pairs = [...headers.value.matchAll(/^([^:\n]+):(.*)$/gm)].map(([, name, value]) => [
+      name.trim(),
+      value.trim(),
+    ]);
     const context = path.value.trim();
     const request = JSON.stringify({ method: method.value.trim(), context, headers: Object.fromEntries(pairs) });
     try {
@@ -74,7 +84,12 @@ function tryIt() {
     h('div', { class: 'row' }, h('label', {}, 'Method', method), h('label', { class: 'grow' }, 'Path under /in', path)),
     h('label', {}, 'Headers', headers),
     h('label', {}, 'Payload', payload),
-    h('div', { class: 'row' }, h('button', { class: 'primary' }, 'Explain'), h('span', { class: 'muted' }, 'Nothing is published.')),
+    h(
+      'div',
+      { class: 'row' },
+      h('button', { class: 'primary' }, 'Explain'),
+      h('span', { class: 'muted' }, 'Nothing is published.'),
+    ),
     result,
   );
 

@@ -22,7 +22,8 @@ function words([name, value]) {
   if (name === 'when') return [rule(value)];
   if (name === 'property_filter') return members.map(([field, wanted]) => `${field} is ${shown(wanted)}`);
   if (name === 'property_changes') {
-    const ends = (/** @type {object} */ change) => Object.entries(change ?? {}).map(([end, state]) => ` ${end} ${shown(state)}`);
+    const ends = (/** @type {object} */ change) =>
+      Object.entries(change ?? {}).map(([end, state]) => ` ${end} ${shown(state)}`);
     return members.map(([field, change]) => `${field} changes${ends(change).join('')}`);
   }
   if (name === 'threshold') {
@@ -35,7 +36,13 @@ function words([name, value]) {
 /** @param {Record<string, unknown>} channel */
 function channelTag(channel) {
   const [[kind, target]] = Object.entries(channel);
-  return h('span', {}, tag(kind), ' ', typeof target === 'string' && (kind === 'topic' ? link('topics', target) : h('code', {}, target)));
+  return h(
+    'span',
+    {},
+    tag(kind),
+    ' ',
+    typeof target === 'string' && (kind === 'topic' ? link('topics', target) : h('code', {}, target)),
+  );
 }
 
 /** @param {Lane} lane */
@@ -66,13 +73,19 @@ function detail(subscription, refresh) {
   /** @param {string} label @param {Child} content */
   const step = (label, content) => h('li', {}, h('span', {}, label), h('div', { class: 'row' }, content));
   return [
-    h('header', {}, h('div', {}, h('h2', { class: 'mono' }, name), h('p', {}, subscription.description)),
-      h('div', { class: 'row' }, mark(subscription), buttons)),
+    h(
+      'header',
+      {},
+      h('div', {}, h('h2', { class: 'mono' }, name), h('p', {}, subscription.description)),
+      h('div', { class: 'row' }, mark(subscription), buttons),
+    ),
     h(
       'ol',
       { class: 'steps' },
       step('On', topic.length ? some(topic, (source) => link('topics', source)) : 'every topic of changes'),
-      filters.map((filter, place) => step(place ? 'Or' : 'When', h('code', {}, Object.entries(filter).flatMap(words).join(' and ') || 'always'))),
+      filters.map((filter, place) =>
+        step(place ? 'Or' : 'When', h('code', {}, Object.entries(filter).flatMap(words).join(' and ') || 'always')),
+      ),
       step('Send', fields ? h('code', {}, fields.join(', ') || 'no properties') : 'every field that is not sensitive'),
       step('To', subscription.channels.map(channelTag)),
     ),
@@ -84,9 +97,12 @@ function detail(subscription, refresh) {
       Debounce: subscription.debounce,
       Cooldown: subscription.cooldown,
     }),
-    section('Deliveries', status.deliveries.length
-      ? table(['Destination', 'Waiting', 'State'], status.deliveries.map(laneRow))
-      : h('p', { class: 'muted' }, 'Rooms are told at once, so nothing waits.')),
+    section(
+      'Deliveries',
+      status.deliveries.length
+        ? table(['Destination', 'Waiting', 'State'], status.deliveries.map(laneRow))
+        : h('p', { class: 'muted' }, 'Rooms are told at once, so nothing waits.'),
+    ),
   ];
 }
 
@@ -95,7 +111,10 @@ export function subscriptions(root, { signal, isAdmin }) {
   root.append(heading('Subscriptions', 'Who is told of which changes, and whether they are keeping up.'));
   return browse(root, signal, {
     kind: 'subscriptions',
-    row: (/** @type {Subscription} */ subscription) => ({ mark: mark(subscription), note: subscription.description ?? subscription.owner }),
+    row: (/** @type {Subscription} */ subscription) => ({
+      mark: mark(subscription),
+      note: subscription.description ?? subscription.owner,
+    }),
     detail: (subscription, refresh) => detail(subscription, isAdmin && refresh),
   });
 }

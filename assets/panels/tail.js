@@ -27,24 +27,41 @@ function row({ timestamp, partition, offset, key, headers, value }) {
 
 /** @type {Mount} */
 export function tail(root, { signal }) {
-  let [topic, search, next, isPaused] = ['', '', '', false];
+  let [topic, search, next, isPaused, isLive] = ['', '', '', false, false];
   const [choices, state, rows] = [h('div', { class: 'row choices' }), h('div'), h('div', { class: 'records' })];
   const toggle = h('button', { onclick: () => setPaused(!isPaused) }, 'Pause');
   const title = h('div', { class: 'row' });
-  const feed = h('section', { class: 'card', 'aria-label': 'Records' }, h('div', { class: 'row apart' }, title, toggle), state, rows);
+  const feed = h(
+    'section',
+    { class: 'card', 'aria-label': 'Records' },
+    h('div', { class: 'row apart' }, title, toggle),
+    state,
+    rows,
+  );
   const box = searchBox('Find a topic', (typed) => {
     search = typed;
     refreshChoices();
   });
-  root.append(heading('Live tail', 'The newest records, with sensitive fields masked. On a fast topic it skips ahead.', box), choices, feed);
+  root.append(
+    heading('Live tail', 'The newest records, with sensitive fields masked. On a fast topic it skips ahead.', box),
+    choices,
+    feed,
+  );
   // A record that is being read must not scroll away.
-  rows.addEventListener('toggle', ({ target }) => target instanceof HTMLDetailsElement && target.open && setPaused(true), true);
+  rows.addEventListener(
+    'toggle',
+    ({ target }) => target instanceof HTMLDetailsElement && target.open && setPaused(true),
+    true,
+  );
+
+  /** @param {Node} mark */
+  const entitle = (mark) => patch(title, h('h2', { class: 'mono' }, topic), mark);
 
   /** @param {boolean} value */
   function setPaused(value) {
-    isPaused = value;
+    [isPaused, isLive] = [value, false];
     toggle.textContent = isPaused ? 'Resume' : 'Pause';
-    patch(title, h('h2', { class: 'mono' }, topic), isPaused ? tag('paused', 'warn') : tag('live', 'good'));
+    entitle(isPaused ? tag('paused', 'warn') : tag('connecting'));
     follow();
   }
 
@@ -67,18 +84,29 @@ export function tail(root, { signal }) {
     250,
     async (own) => {
       if (!topic || isPaused) return;
-      const query = { from: next || 'recent', limit: BATCH, wait: next && '10s', mask: 'true' };
+      const query = { from: next || 'recent', limit: BATCH, wait: next && isLive ? '10s' : '', mask: 'true' };
       /** @type {{records: TopicRecord[], next: string}} */
       const page = parseExactly(await text(url(['topics', topic, 'records'], query), { signal: own }));
       // A full batch means that the topic is faster than anyone reads, so the tail jumps to its end.
       const isBehind = Boolean(next) && page.records.length >= BATCH;
       if (!next) rows.replaceChildren();
       next = isBehind ? '' : page.next;
-      rows.prepend(...page.records.toSorted((a, b) => Date.parse(a.timestamp) - Date.parse(b.timestamp)).map(row).reverse());
+      rows.prepend(
+        ...page.records
+          .toSorted((a, b) => Date.parse(a.timestamp) - Date.parse(b.timestamp))
+          .map(row)
+          .reverse(),
+      );
       while (rows.children.length > ROWS_MAX) rows.lastChild?.remove();
+      isLive = true;
+      entitle(tag('live', 'good'));
       patch(state, !rows.firstChild && empty('No records yet', 'They appear here the moment that they arrive.'));
     },
-    (message) => patch(state, notice(message)),
+    (message) => {
+      isLive = false;
+      entitle(tag('trying again', 'warn'));
+      patch(state, notice(message));
+    },
     true,
   );
 
@@ -86,7 +114,12 @@ export function tail(root, { signal }) {
     [topic, next] = [name, ''];
     rows.replaceChildren();
     toggle.hidden = title.hidden = !name;
-    patch(state, name ? empty('Reading the topic…') : empty('Choose a topic', 'Its newest records are shown, and then each new one.'));
+    patch(
+      state,
+      name
+        ? empty('Reading the topic…')
+        : empty('Choose a topic', 'Its newest records are shown, and then each new one.'),
+    );
     setPaused(false);
     refreshChoices();
   };

@@ -14,7 +14,10 @@ const FIELDS_MAX = 200;
 function fieldsOf(schema, prefix = '') {
   const members = Object.entries(schema?.properties ?? {}).flatMap(([name, member]) => {
     const path = prefix ? `${prefix}.${name}` : name;
-    return [{ path, schema: member, isRequired: schema?.required?.includes?.(name) ?? false }, ...fieldsOf(member, path)];
+    return [
+      { path, schema: member, isRequired: schema?.required?.includes?.(name) ?? false },
+      ...fieldsOf(member, path),
+    ];
   });
   return schema?.items ? [...members, ...fieldsOf(schema.items, `${prefix}[]`)] : members;
 }
@@ -28,24 +31,52 @@ const typeOf = (schema) =>
 function contract({ name, schema, sensitive, key }, { seesNode }) {
   if (!schema) return section('Contract', h('p', { class: 'muted' }, 'It has no schema yet.'));
   const fields = fieldsOf(schema);
-  const rows = fields.slice(0, FIELDS_MAX).map(({ path, schema: member, isRequired }) => [
-    seesNode ? h('a', { class: 'mono', href: address('lineage', name, { field: path }), title: 'Who reads it?' }, path) : h('code', {}, path),
-    h('code', { class: 'muted' }, typeOf(member)),
-    h('span', { class: 'row tight' }, key?.field === path && tag('key', 'good'), isRequired && tag('required'),
-      sensitive?.includes(path) && tag('sensitive', 'warn')),
-  ]);
+  const rows = fields
+    .slice(0, FIELDS_MAX)
+    .map(({ path, schema: member, isRequired }) => [
+      seesNode
+        ? h('a', { class: 'mono', href: address('lineage', name, { field: path }), title: 'Who reads it?' }, path)
+        : h('code', {}, path),
+      h('code', { class: 'muted' }, typeOf(member)),
+      h(
+        'span',
+        { class: 'row tight' },
+        key?.field === path && tag('key', 'good'),
+        isRequired && tag('required'),
+        sensitive?.includes(path) && tag('sensitive', 'warn'),
+      ),
+    ]);
   return section(
     'Contract',
-    rows.length ? table(['Field', 'Type', ''], rows) : h('p', { class: 'muted' }, 'The schema lists no fields of its own.'),
-    h('details', {}, h('summary', {}, fields.length > FIELDS_MAX ? `All ${count(fields.length)} fields, as JSON Schema` : 'As JSON Schema'), json(schema)),
+    rows.length
+      ? table(['Field', 'Type', ''], rows)
+      : h('p', { class: 'muted' }, 'The schema lists no fields of its own.'),
+    h(
+      'details',
+      {},
+      h(
+        'summary',
+        {},
+        fields.length > FIELDS_MAX ? `All ${count(fields.length)} fields, as JSON Schema` : 'As JSON Schema',
+      ),
+      json(schema),
+    ),
   );
 }
 
 /** @param {Topic} topic */
 function drift({ status: { kafka, storage } }) {
   if (storage === 'local') return undefined;
-  const rows = kafka?.drift.map(({ setting, declared, actual }) => [h('code', {}, setting), declared, tag(actual, 'warn')]);
-  const calm = !kafka ? 'Not known until Kafka answers.' : kafka.exists ? 'None: Kafka has it as declared.' : 'It is not on Kafka.';
+  const rows = kafka?.drift.map(({ setting, declared, actual }) => [
+    h('code', {}, setting),
+    declared,
+    tag(actual, 'warn'),
+  ]);
+  const calm = !kafka
+    ? 'Not known until Kafka answers.'
+    : kafka.exists
+      ? 'None: Kafka has it as declared.'
+      : 'It is not on Kafka.';
   return section(
     'Drift',
     kafka?.error && notice(kafka.error, 'warn'),
@@ -55,11 +86,18 @@ function drift({ status: { kafka, storage } }) {
 
 /** @param {Topic} topic */
 function spread({ status: { spread: found } }) {
-  if (!found) return section('Partition spread', h('p', { class: 'muted' }, 'Not known until the topic can be reached.'));
+  if (!found)
+    return section('Partition spread', h('p', { class: 'muted' }, 'Not known until the topic can be reached.'));
   const most = found.records.reduce((a, b) => Math.max(a, b), 1);
   const partition = (/** @type {[number, number]} */ [number, records]) => {
     const isHot = found.hot_partitions.includes(number);
-    return h('div', {}, h('code', {}, `P${number}`), bar(records / most, isHot ? 'bad' : 'good'), h('span', {}, isHot && 'hot · ', counted(records, 'record')));
+    return h(
+      'div',
+      {},
+      h('code', {}, `P${number}`),
+      bar(records / most, isHot ? 'bad' : 'good'),
+      h('span', {}, isHot && 'hot · ', counted(records, 'record')),
+    );
   };
   return section('Partition spread', h('div', { class: 'spread' }, some([...found.records.entries()], partition, 64)));
 }
@@ -76,16 +114,23 @@ function marks({ status: { state, kafka, waiting } }) {
 /** @param {Topic} topic @param {Visit} visit @returns {Child[]} */
 function detail(topic, visit) {
   const { name, status, key } = topic;
-  const list = (/** @type {(Node | false)[]} */ items) => (items.some(Boolean) ? h('span', { class: 'row' }, items) : 'none');
+  const list = (/** @type {(Node | false)[]} */ items) =>
+    items.some(Boolean) ? h('span', { class: 'row' }, items) : 'none';
   return [
     h(
       'header',
       {},
       h('div', {}, h('h2', { class: 'mono' }, name), h('p', {}, topic.purpose)),
-      h('div', { class: 'row' }, marks(topic), visit.isAdmin && h('a', { class: 'button', href: address('tail', name) }, 'Tail it'),
-        visit.seesNode && h('a', { class: 'button', href: address('lineage', name) }, 'See lineage')),
+      h(
+        'div',
+        { class: 'row' },
+        marks(topic),
+        visit.isAdmin && h('a', { class: 'button', href: address('tail', name) }, 'Tail it'),
+        visit.seesNode && h('a', { class: 'button', href: address('lineage', name) }, 'See lineage'),
+      ),
     ),
-    status.lacking.length > 0 && notice(`A draft takes no events. It still needs: ${status.lacking.join(', ')}.`, 'warn'),
+    status.lacking.length > 0 &&
+      notice(`A draft takes no events. It still needs: ${status.lacking.join(', ')}.`, 'warn'),
     facts({
       Owner: topic.owner,
       Class: topic.classification ?? 'internal',
@@ -97,8 +142,13 @@ function detail(topic, visit) {
     facts({
       Producers: list(some(status.producers ?? [], (producer) => h('code', {}, producer))),
       Routes: list(some(status.routes ?? [], (route) => link('routes', route))),
-      Readers: list(some(status.consumers ?? [], (reader) =>
-        reader.kind === 'subscription' ? link('subscriptions', reader.name) : h('code', { title: reader.owner }, reader.name))),
+      Readers: list(
+        some(status.consumers ?? [], (reader) =>
+          reader.kind === 'subscription'
+            ? link('subscriptions', reader.name)
+            : h('code', { title: reader.owner }, reader.name),
+        ),
+      ),
     }),
     spread(topic),
     drift(topic),

@@ -113,7 +113,8 @@ impl Governance {
             );
         }
         for (topic, partitions) in self.provisioner.hot().into_iter().take(NAMED_MAX) {
-            note("warning", "topic", Some(&topic), format!("{topic} has hot partitions: {partitions:?}"));
+            let numbers = partitions.iter().map(usize::to_string).collect::<Vec<_>>().join(", ");
+            note("warning", "topic", Some(&topic), format!("{topic} has hot partitions: {numbers}"));
         }
         for name in services.subscriptions.stalled().into_iter().take(NAMED_MAX) {
             note("error", "subscription", Some(&name), format!("{name} has stopped until its channel has room again"));

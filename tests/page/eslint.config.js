@@ -6,7 +6,14 @@ import globals from 'globals';
 export default [
   { ignores: ['target/'] },
   js.configs.recommended,
-  { rules: { eqeqeq: 'error', 'no-shadow': 'error', 'no-var': 'error', 'prefer-const': ['error', { destructuring: 'all' }] } },
+  {
+    rules: {
+      eqeqeq: 'error',
+      'no-shadow': 'error',
+      'no-var': 'error',
+      'prefer-const': ['error', { destructuring: 'all' }],
+    },
+  },
   { languageOptions: { globals: globals.browser } },
   { ignores: ['assets/**'], languageOptions: { globals: globals.node } },
 ];

@@ -22,7 +22,10 @@ test('the overview goes from idle to flowing, and charts rate and latency', () =
       return /Events are flowing[^]*\d m?s\s*median/.test(await page.getByRole('main').innerText());
     });
     assert.equal(await page.title(), 'Flowing · Overview · Waybill');
-    assert.match(await page.getByRole('figure', { name: 'Events a second' }).locator('.good .line').getAttribute('d'), /^M[\d., ]+h0$/);
+    assert.match(
+      await page.getByRole('figure', { name: 'Events a second' }).locator('.good .line').getAttribute('d'),
+      /^M[\d., ]+h0$/,
+    );
   }));
 
 test('a topic shows its contract, spread and readers, and markup in its purpose as text', () =>
@@ -46,17 +49,30 @@ test('a topic shows its contract, spread and readers, and markup in its purpose 
 test('a route shows its hits and history, and the try-it box explains without publishing', () =>
   inPanel('Routes', async (page) => {
     await server.api('PUT', '/routes/returns', { ...orders, name: 'returns', context: '/returns', topic: HELD });
-    await server.api('PUT', '/routes/returns', { ...orders, name: 'returns', context: '/returns', topic: HELD, priority: 2 });
+    await server.api('PUT', '/routes/returns', {
+      ...orders,
+      name: 'returns',
+      context: '/returns',
+      topic: HELD,
+      priority: 2,
+    });
     await server.send('/returns', { orderId: 'o-3', amount: 5 });
     await choose(page, 'returns');
     await sees(page, 'changed priority');
     await fact(page, 'Hits since start', /^1$/);
-    await until('a payload is suggested', async () => (await page.getByLabel('Payload').inputValue()).includes('orderId'));
+    await until('a payload is suggested', async () =>
+      (await page.getByLabel('Payload').inputValue()).includes('orderId'),
+    );
     await press(page, 'Explain');
     await sees(page, `Accepted. It would go to ${HELD}`);
     await page.getByLabel('Path under /in').fill('/orders');
     for (const [payload, ...texts] of [
-      ['{"orderId": "o-4", "amount": 7}', `go to ${ORDERS}, with the key “o-4”`, 'payload.amount > 1000 does not hold', 'notifies'],
+      [
+        '{"orderId": "o-4", "amount": 7}',
+        `go to ${ORDERS}, with the key “o-4”`,
+        'payload.amount > 1000 does not hold',
+        'notifies',
+      ],
       ['{"amount": 7}', /Refused: .*orderId/],
       ['{', 'The payload is not JSON'],
     ]) {
@@ -64,7 +80,12 @@ test('a route shows its hits and history, and the try-it box explains without pu
       await press(page, 'Explain');
       for (const text of texts) await sees(page, text);
     }
-    assert.equal((await server.api('GET', `/topics/${HELD}/records?limit=10000`)).records.filter((record) => record.value.payload.orderId === 'text').length, 0);
+    assert.equal(
+      (await server.api('GET', `/topics/${HELD}/records?limit=10000`)).records.filter(
+        (record) => record.value.payload.orderId === 'text',
+      ).length,
+      0,
+    );
   }));
 
 test('a subscription is paused, falls behind, resumes and sends a test', () =>
@@ -92,7 +113,12 @@ test('dead letters need attention, and are replayed or, once confirmed, discarde
   t.after(() => receiver.close());
   await once(receiver, 'listening');
   const webhook = { url: `http://127.0.0.1:${receiver.address().port}/` };
-  await server.api('PUT', '/subscriptions/hook', { owner: 'team-shop', topic: HELD, filters: [{ property_filter: { note: 'never' } }], channels: [{ webhook }] });
+  await server.api('PUT', '/subscriptions/hook', {
+    owner: 'team-shop',
+    topic: HELD,
+    filters: [{ property_filter: { note: 'never' } }],
+    channels: [{ webhook }],
+  });
   for (let sent = 0; sent < 3; sent += 1) await server.api('POST', '/subscriptions/hook/test');
   await inPanel('Overview', async (page) => {
     await page.getByRole('link', { name: '3 dead letters' }).click();
@@ -115,13 +141,21 @@ test('dead letters need attention, and are replayed or, once confirmed, discarde
 test('the tail follows a topic, masks sensitive fields, and shows markup and numbers as they were written', () =>
   inPanel('Live tail', async (page) => {
     const answers = [];
-    page.on('requestfinished', (request) => request.url().includes('/records') && answers.push(request.response().then((response) => response.text())));
+    page.on(
+      'requestfinished',
+      (request) =>
+        request.url().includes('/records') && answers.push(request.response().then((response) => response.text())),
+    );
     await page.getByRole('link', { name: ORDERS }).click();
     await page.getByText('Reading the topic').waitFor({ state: 'detached' });
-    await server.send('/orders', `{"orderId": "o-6", "amount": 1.10, "serial": 9223372036854775809, "email": "ada@shop.example", "note": "${MARKUP}"}`);
+    await server.send(
+      '/orders',
+      `{"orderId": "o-6", "amount": 1.10, "serial": 9223372036854775809, "email": "ada@shop.example", "note": "${MARKUP}"}`,
+    );
     await page.locator('summary', { hasText: 'o-6' }).click();
     const text = await page.locator('details[open] pre').innerText();
-    for (const part of [MARKUP, '"amount": 1.10', '"serial": 9223372036854775809', '"email": •••']) assert.ok(text.includes(part), `${part} in ${text}`);
+    for (const part of [MARKUP, '"amount": 1.10', '"serial": 9223372036854775809', '"email": •••'])
+      assert.ok(text.includes(part), `${part} in ${text}`);
     assert.equal(await page.locator('main script, main img').count(), 0);
     const received = (await Promise.all(answers)).join();
     assert.ok(received.includes('o-6') && !received.includes('ada@'), received);
@@ -149,7 +183,9 @@ test('a field in the lineage graph lights up its readers through every hop, and 
   }));
 
 test('a long list is paged and searched by the server', async () => {
-  await server.api('POST', '/apply', { routes: Array.from({ length: 60 }, (_, n) => ({ ...orders, name: `bulk-${100 + n}`, context: `/bulk/${n}` })) });
+  await server.api('POST', '/apply', {
+    routes: Array.from({ length: 60 }, (_, n) => ({ ...orders, name: `bulk-${100 + n}`, context: `/bulk/${n}` })),
+  });
   await inPanel('Routes', async (page) => {
     await page.getByRole('searchbox').fill('BULK');
     await sees(page, '1–25 of 60');
@@ -177,22 +213,36 @@ test('the keyboard reaches panels, the search and a resource, and a refresh keep
   }));
 
 test('on a dark phone every panel fits the screen, and the chosen theme is kept', () =>
-  inPanel('Overview', async (page) => {
-    const landmarks = ['All clear', ORDERS, '1–25', 'revenue-feed', 'No entries', 'No dead letters', 'Choose a topic', 'Mailer'];
-    for (const [place, panel] of PANELS.entries()) {
-      await open(page, panel);
-      await sees(page.getByRole('main'), landmarks[place]);
-      assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 375, panel);
-    }
-    await open(page, 'Topics');
-    await choose(page, ORDERS);
-    await sees(page, 'Partition spread');
-    await page.getByRole('link', { name: 'All topics' }).click();
-    await sees(page, '1–5 of 5');
+  inPanel(
+    'Overview',
+    async (page) => {
+      const landmarks = [
+        'All clear',
+        ORDERS,
+        '1–25',
+        'revenue-feed',
+        'No entries',
+        'No dead letters',
+        'Choose a topic',
+        'Mailer',
+      ];
+      for (const [place, panel] of PANELS.entries()) {
+        await open(page, panel);
+        await sees(page.getByRole('main'), landmarks[place]);
+        assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 375, panel);
+      }
+      await open(page, 'Topics');
+      await choose(page, ORDERS);
+      await sees(page, 'Partition spread');
+      await page.getByRole('link', { name: 'All topics' }).click();
+      await sees(page, '1–5 of 5');
 
-    const isDark = () => page.evaluate(() => Number(/\d+/.exec(getComputedStyle(document.body).backgroundColor)) < 128);
-    assert.equal(await isDark(), true);
-    await press(page, 'Theme');
-    await page.reload();
-    assert.equal(await isDark(), false);
-  }, { viewport: { width: 375, height: 740 }, isMobile: true, colorScheme: 'dark' }));
+      const isDark = () =>
+        page.evaluate(() => Number(/\d+/.exec(getComputedStyle(document.body).backgroundColor)) < 128);
+      assert.equal(await isDark(), true);
+      await press(page, 'Theme');
+      await page.reload();
+      assert.equal(await isDark(), false);
+    },
+    { viewport: { width: 375, height: 740 }, isMobile: true, colorScheme: 'dark' },
+  ));

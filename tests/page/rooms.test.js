@@ -38,28 +38,38 @@ test('an EventSource and a WebSocket each resume without a hole or a repeat, aft
     await until('the room has them', async () => (await notified()) >= before + 10);
   }
 
-  await visit(browser, server.url, async (page) => {
-    const ticket = async () => (await server.api('POST', '/rooms/desk/tickets')).url;
-    const caughtUp = () =>
-      until('both have the last event', () => page.evaluate((last) => window.heard.events.includes(last) && window.heard.socket.includes(last), sent.at(-1)));
-    await page.evaluate(listen, [await ticket(), await ticket()]);
-    await sendTen();
-    await caughtUp();
-    for (const signal of ['SIGTERM', 'SIGKILL']) {
-      await server.process.stop(signal);
-      // It first comes back where the browser cannot find it, so these ten are certain to be missed and resumed.
-      const home = server.url;
-      await server.resume('http://127.0.0.1:0');
-      await sendTen();
-      await server.process.stop(signal);
-      await server.resume(home);
+  await visit(
+    browser,
+    server.url,
+    async (page) => {
+      const ticket = async () => (await server.api('POST', '/rooms/desk/tickets')).url;
+      const caughtUp = () =>
+        until('both have the last event', () =>
+          page.evaluate(
+            (last) => window.heard.events.includes(last) && window.heard.socket.includes(last),
+            sent.at(-1),
+          ),
+        );
+      await page.evaluate(listen, [await ticket(), await ticket()]);
       await sendTen();
       await caughtUp();
-    }
-    const { events, socket, opened } = await page.evaluate(() => window.heard);
-    // Only the events of one key are in order, and each of these has its own.
-    assert.deepEqual(events.toSorted(), sent.toSorted());
-    assert.deepEqual(socket, events);
-    assert.deepEqual(opened, { events: 3, socket: 3 });
-  }, { expected: /net::ERR_|WebSocket connection to/ });
+      for (const signal of ['SIGTERM', 'SIGKILL']) {
+        await server.process.stop(signal);
+        // It first comes back where the browser cannot find it, so these ten are certain to be missed and resumed.
+        const home = server.url;
+        await server.resume('http://127.0.0.1:0');
+        await sendTen();
+        await server.process.stop(signal);
+        await server.resume(home);
+        await sendTen();
+        await caughtUp();
+      }
+      const { events, socket, opened } = await page.evaluate(() => window.heard);
+      // Only the events of one key are in order, and each of these has its own.
+      assert.deepEqual(events.toSorted(), sent.toSorted());
+      assert.deepEqual(socket, events);
+      assert.deepEqual(opened, { events: 3, socket: 3 });
+    },
+    { expected: /net::ERR_|WebSocket connection to/ },
+  );
 });

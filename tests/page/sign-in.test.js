@@ -14,7 +14,9 @@ async function signIn(page, token) {
 
 async function panelsOf(page) {
   await page.getByRole('navigation').waitFor();
-  return (await page.getByRole('navigation').getByRole('link').allTextContents()).map((text) => text.replace(/\d+$/, ''));
+  return (await page.getByRole('navigation').getByRole('link').allTextContents()).map((text) =>
+    text.replace(/\d+$/, ''),
+  );
 }
 
 test('a token signs in at the address that was asked for, until signing out', () =>
@@ -29,22 +31,38 @@ test('a token signs in at the address that was asked for, until signing out', ()
   }));
 
 test('an unknown, unfit or revoked token is turned away with the reason', () =>
-  visit(browser, server.url, async (page) => {
-    await signIn(page, 'wb_unknown');
-    await sees(page, 'does not know this token');
-    await signIn(page, await server.newToken({ name: 'caller', role: 'send' }));
-    await sees(page, 'needs a token with the role admin or read');
-    await signIn(page, await server.newToken({ name: 'leaver', role: 'read' }));
-    await sees(page, 'read-only');
-    await server.api('DELETE', '/tokens/leaver');
-    await sees(page, 'It may have been revoked');
-  }, { expected: /status of 40[13]/ }));
+  visit(
+    browser,
+    server.url,
+    async (page) => {
+      await signIn(page, 'wb_unknown');
+      await sees(page, 'does not know this token');
+      await signIn(page, await server.newToken({ name: 'caller', role: 'send' }));
+      await sees(page, 'needs a token with the role admin or read');
+      await signIn(page, await server.newToken({ name: 'leaver', role: 'read' }));
+      await sees(page, 'read-only');
+      await server.api('DELETE', '/tokens/leaver');
+      await sees(page, 'It may have been revoked');
+    },
+    { expected: /status of 40[13]/ },
+  ));
 
 test('a read token gets every panel but the tail, and no button that changes anything', async () =>
   visit(browser, `${server.url}/#token=${await server.newToken({ name: 'viewer', role: 'read' })}`, async (page) => {
     const panels = await panelsOf(page);
-    assert.deepEqual(panels, PANELS.filter((panel) => panel !== 'Live tail'));
-    const landmarks = ['All clear', 'Partition spread', 'History', 'queue desk', 'No entries', 'No dead letters', 'Mailer'];
+    assert.deepEqual(
+      panels,
+      PANELS.filter((panel) => panel !== 'Live tail'),
+    );
+    const landmarks = [
+      'All clear',
+      'Partition spread',
+      'History',
+      'queue desk',
+      'No entries',
+      'No dead letters',
+      'Mailer',
+    ];
     for (const [place, panel] of panels.entries()) {
       await open(page, panel);
       await sees(page.getByRole('main'), landmarks[place]);
@@ -55,12 +73,16 @@ test('a read token gets every panel but the tail, and no button that changes any
   }));
 
 test('a read token that is limited to topics gets only their catalog', async () =>
-  visit(browser, `${server.url}/#token=${await server.newToken({ name: 'guest', role: 'read', topics: [HELD] })}`, async (page) => {
-    assert.deepEqual(await panelsOf(page), ['Topics', 'Routes', 'Subscriptions']);
-    await sees(page, '1–1 of 1');
-    await sees(page.getByRole('article'), HELD);
-    assert.equal(await page.getByRole('main').locator('a[href^="#/lineage"]').count(), 0);
-  }));
+  visit(
+    browser,
+    `${server.url}/#token=${await server.newToken({ name: 'guest', role: 'read', topics: [HELD] })}`,
+    async (page) => {
+      assert.deepEqual(await panelsOf(page), ['Topics', 'Routes', 'Subscriptions']);
+      await sees(page, '1–1 of 1');
+      await sees(page.getByRole('article'), HELD);
+      assert.equal(await page.getByRole('main').locator('a[href^="#/lineage"]').count(), 0);
+    },
+  ));
 
 test('the link that the demo prints opens a console with traffic, and its token leaves the address', async () => {
   const demo = await run(['demo'], /(http\S+)#token=(\S+)\s/);

@@ -58,7 +58,11 @@ export class Server {
   /** Starts the process, by default where it was before. */
   async resume(url = this.url ?? 'http://127.0.0.1:0') {
     const env = { WAYBILL_LISTEN: new URL(url).host };
-    this.process = await run(['serve', '--config', join(this.folder, 'config.toml')], /http:\/\/127\.0\.0\.1:\d+(?=\D)/, env);
+    this.process = await run(
+      ['serve', '--config', join(this.folder, 'config.toml')],
+      /http:\/\/127\.0\.0\.1:\d+(?=\D)/,
+      env,
+    );
     [this.url] = this.process.match;
   }
 
@@ -87,7 +91,9 @@ export class Server {
 
 /** A loopback port that refuses connections. It is the near end of one, so nobody else can take it meanwhile. */
 export async function closedPort() {
-  const holder = createServer((socket) => socket.unref()).listen(0, '127.0.0.1').unref();
+  const holder = createServer((socket) => socket.unref())
+    .listen(0, '127.0.0.1')
+    .unref();
   await once(holder, 'listening');
   const socket = connect({ port: holder.address().port, host: '127.0.0.1', localAddress: '127.0.0.1' });
   await once(socket, 'connect');
@@ -95,7 +101,9 @@ export async function closedPort() {
 }
 
 export function launch() {
-  const executablePath = process.env.PATH.split(delimiter).map((folder) => join(folder, 'chromium')).find(existsSync);
+  const executablePath = process.env.PATH.split(delimiter)
+    .map((folder) => join(folder, 'chromium'))
+    .find(existsSync);
   assert.ok(executablePath, 'these tests need `chromium` on PATH');
   const quiet = ['gpu', 'quic', 'background-networking', 'component-update', 'sync'].map((name) => `--disable-${name}`);
   return chromium.launch({ executablePath, args: [...quiet, '--no-first-run'] });
@@ -106,14 +114,23 @@ export function launch() {
  * the content policy, a script's dialog, or a request to another origin.
  */
 export async function visit(browser, url, work, { expected, ...options } = {}) {
-  const context = await browser.newContext({ viewport: { width: 1360, height: 900 }, reducedMotion: 'reduce', ...options });
+  const context = await browser.newContext({
+    viewport: { width: 1360, height: 900 },
+    reducedMotion: 'reduce',
+    ...options,
+  });
   const [page, errors] = [await context.newPage(), []];
   page.setDefaultTimeout(DEADLINE_MS);
-  page.on('console', (message) => message.type() === 'error' && !expected?.test(message.text()) && errors.push(message.text()));
+  page.on(
+    'console',
+    (message) => message.type() === 'error' && !expected?.test(message.text()) && errors.push(message.text()),
+  );
   page.on('pageerror', (error) => errors.push(error.stack));
   page.on('dialog', (dialog) => errors.push(`a script ran: ${dialog.message()}`) && dialog.dismiss());
   page.on('request', (request) => new URL(request.url()).origin !== new URL(url).origin && errors.push(request.url()));
-  await page.addInitScript(() => addEventListener('securitypolicyviolation', (event) => console.error(event.violatedDirective)));
+  await page.addInitScript(() =>
+    addEventListener('securitypolicyviolation', (event) => console.error(event.violatedDirective)),
+  );
   try {
     await page.goto(url);
     await work(page);
