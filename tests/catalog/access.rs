@@ -33,8 +33,9 @@ fn no_path_in_the_openapi_document_is_open_without_a_token_or_to_too_low_a_role(
     let node = Node::serving("", SHOP);
     let tokens = ["send", "subscribe", "read"].map(|role| (role, node.token(json!({"name": role, "role": role}))));
     let (document, mut count) = (node.get("/api/v1/openapi.json").expect(200), 0);
+    let parameter = regex::Regex::new(r"\{.*?\}").unwrap();
     for (path, item) in document["paths"].as_object().unwrap() {
-        let url = format!("{}{}", node.url, regex::Regex::new(r"\{.*?\}").unwrap().replace_all(path, "7"));
+        let url = format!("{}{}", node.url, parameter.replace_all(path, "7"));
         for method in item.as_object().unwrap().keys() {
             let request = || node.http.request(method.to_uppercase().parse().unwrap(), &url);
             for refused in

@@ -13,6 +13,8 @@ use crate::{
     until_drained, until_kafka_is,
 };
 
+type Step<'a> = &'a dyn Fn();
+
 #[test]
 #[ignore = "needs real Kafka, kcat and the public test sets"]
 fn real_kafka_gets_every_accepted_event_where_java_would_put_it() {
@@ -29,7 +31,7 @@ fn outages_and_crashes_under_load_lose_and_reorder_nothing(kafka: &Kafka, node: 
         // The first boot was with Kafka down, so the topic is made only now.
         load.wait_for(200);
         kafka.start(None);
-        let outages: [(&dyn Fn(), &dyn Fn()); 2] = [
+        let outages: [(Step<'_>, Step<'_>); 2] = [
             (&|| kafka.signal(1, Signal::STOP), &|| kafka.signal(1, Signal::CONT)),
             (&|| kafka.stop(), &|| kafka.start(None)),
         ];

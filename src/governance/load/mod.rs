@@ -51,7 +51,7 @@ struct Place {
 }
 
 /// Reads YAML, or JSON, as its documents. An error never quotes the text, which may hold secrets.
-pub fn parse<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, Problem> {
+pub fn parse<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, Box<Problem>> {
     let mut options =
         serde_saphyr::options! { strict_booleans: true, leading_zero_numbers_as_strings: true, with_snippet: false };
     options.alias_limits.max_total_replayed_events = ALIASED_EVENTS_MAX;
@@ -63,9 +63,11 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, Problem> {
         (budget.max_total_scalar_bytes, budget.enforce_alias_anchor_ratio, budget.max_depth) =
             (text.len() + (32 << 20), false, 120);
     }
-    serde_saphyr::from_multiple_with_options(text, options).map_err(|error| Problem {
-        line: error.location().map(|location| location.line()),
-        ..Problem::general(error.without_snippet(), "Correct the YAML or JSON")
+    serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
+        Box::new(Problem {
+            line: error.location().map(|location| location.line()),
+            ..Problem::general(error.without_snippet(), "Correct the YAML or JSON")
+        })
     })
 }
 
@@ -144,7 +146,7 @@ impl Draft {
             Ok(_) => {
                 draft.problems.push(Problem::new(id, "", "the body is not an object", "Send the resource's members"))
             }
-            Err(problem) => draft.problems.push(problem),
+            Err(problem) => draft.problems.push(*problem),
         }
         draft
     }
@@ -193,10 +195,15 @@ impl Draft {
         files
     }
 
-    fn add(&mut self, source: Source, documents: Result<Vec<Value>, Problem>, files: Option<(&Path, u64, Secrets)>) {
+    fn add(
+        &mut self,
+        source: Source,
+        documents: Result<Vec<Value>, Box<Problem>>,
+        files: Option<(&Path, u64, Secrets)>,
+    ) {
         let (number, label, before) = (self.sources.len(), source.label.clone(), self.problems.len());
         self.sources.push(source);
-        let documents = documents.map_err(|problem| self.problems.push(problem)).unwrap_or_default();
+        let documents = documents.map_err(|problem| self.problems.push(*problem)).unwrap_or_default();
         for (document, value) in documents.into_iter().enumerate() {
             for (kind, items) in members::lists(value, &mut self.problems) {
                 for (position, item) in items.into_iter().enumerate() {
