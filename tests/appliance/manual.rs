@@ -40,7 +40,8 @@ fn the_catalogs_and_settings_in_the_manual_load() {
         let written_in = |wanted: &'static str| {
             blocks.iter().filter(move |(language, _)| language == wanted).map(|(_, text)| text.as_str())
         };
-        let catalogs: Vec<_> = written_in("yaml").filter(|text| !text.starts_with("scrape_configs")).collect();
+        let catalogs: Vec<_> =
+            written_in("yaml").filter(|text| !text.starts_with("scrape_configs")).chain(["topics: []"]).collect();
         node.write("page.yaml", &catalogs.join("---\n"));
         for settings in written_in("toml").chain([""]) {
             node.write("config.toml", settings);
