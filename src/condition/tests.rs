@@ -177,6 +177,45 @@ fn the_index_finds_what_a_plain_scan_finds_and_a_clone_is_untouched_by_changes()
     assert!(half.is_empty());
 }
 
+/// Any operator, with any number of arguments of any kind.
+fn any_nonsense(random: &mut StdRng, levels: u32) -> Value {
+    const OPERATORS: &str = "var var missing missing_some if ?: and or ! !! == != === !== < <= > >= + - * / % max min \
+        merge in cat substr map filter reduce all some none";
+    let extremes =
+        json!([i64::MIN, i64::MAX, u64::MAX, -1, 1e308, -1e308, 5e-324, "é😀", "a.0", "b..", "\\", "-1e999"]);
+    let operator = *OPERATORS.split_whitespace().collect::<Vec<_>>().choose(random).unwrap();
+    let arguments = |random: &mut StdRng| {
+        (0..random.random_range(0..4)).map(|_| any_nonsense(random, levels - 1)).collect::<Value>()
+    };
+    match random.random_range(0..if levels == 0 { 3 } else { 12 }) {
+        0 => any_value(random),
+        1 => extremes.as_array().unwrap().choose(random).unwrap().clone(),
+        2 => json!({"var": (["", "a", "b", "a.1", "current", "accumulator"].choose(random).unwrap())}),
+        3 => arguments(random),
+        4 => json!({operator: any_nonsense(random, levels - 1)}),
+        _ => json!({operator: arguments(random)}),
+    }
+}
+
+#[test]
+fn any_rule_is_refused_or_runs_on_any_event_and_the_index_agrees() {
+    let (random, mut held) = (&mut StdRng::seed_from_u64(11), [0, 0]);
+    for _ in 0..40_000 {
+        let levels = random.random_range(1..4);
+        let rule = any_nonsense(random, levels);
+        let Ok(condition) = Condition::compile(&rule, 64) else { continue };
+        let event = json!({"a": [any_nonsense(random, 0), any_nonsense(random, 1)], "b": any_nonsense(random, 0)});
+        let (holds, mut index, mut is_found) = (condition.holds(&event), Index::default(), false);
+        index.insert(&condition, ());
+        index.matches(&event, |()| is_found = true);
+        assert_eq!((is_found, condition.failing_parts(&event).is_empty()), (holds, holds), "{rule} on {event}");
+        // A rule that reads nothing gives the same answer for every event.
+        assert!(!condition.reads().is_empty() || condition.holds(&json!({})) == holds, "{rule} on {event}");
+        held[usize::from(holds)] += 1;
+    }
+    assert!(held.iter().all(|count| *count > 5000), "{held:?}");
+}
+
 #[test]
 fn comparisons_agree_with_jsonlogic_rs_on_ordinary_values() {
     let values = json!([true, false, 0, 1, 2.5, -3, "", "0", "1", "1.0", "a", "b", [1]]);

@@ -147,3 +147,34 @@ impl schemars::JsonSchema for FieldPath {
         schemars::json_schema!({"type": "string", "description": "A field, such as `customer.id` or `items[].sku`"})
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
+
+    use super::*;
+
+    fn any_text(random: &mut StdRng, pieces: std::ops::Range<usize>) -> String {
+        const PIECES: [&str; 11] = ["a", "b", ".", "[", "]", "[]", "\\", "*", "é", " ", "\0"];
+        (0..random.random_range(pieces)).map(|_| *PIECES.choose(random).unwrap()).collect()
+    }
+
+    #[test]
+    fn any_text_is_refused_or_is_a_path_that_prints_as_itself() {
+        let random = &mut StdRng::seed_from_u64(5);
+        let paths: Vec<FieldPath> = (0..20_000).filter_map(|_| any_text(random, 0..8).parse().ok()).collect();
+        assert!((2000..18_000).contains(&paths.len()));
+        paths.iter().for_each(|path| assert_eq!(&path.to_string().parse::<FieldPath>().unwrap(), path));
+    }
+
+    #[test]
+    fn a_path_through_members_of_any_name_can_be_written_and_read_back() {
+        let random = &mut StdRng::seed_from_u64(6);
+        for _ in 0..20_000 {
+            let steps = (0..random.random_range(0..4))
+                .map(|_| if random.random_ratio(1, 3) { Step::Items } else { Step::Member(any_text(random, 1..4)) });
+            let path = FieldPath(steps.collect());
+            assert_eq!(path.to_string().parse::<FieldPath>().unwrap(), path);
+        }
+    }
+}

@@ -156,9 +156,12 @@ impl Bodies {
         };
         if read_up_to(FREE_BYTES, &mut plain)? {
             self.reserve(bytes_max, share).await?;
+            // Growing by doubling would take three times the share. Pages that are never written cost nothing.
+            plain.reserve_exact(bytes_max);
             if tokio::task::block_in_place(|| read_up_to(bytes_max, &mut plain))? {
                 return Err(too_large(bytes_max));
             }
+            plain.shrink_to_fit();
         }
         Ok(plain.into())
     }

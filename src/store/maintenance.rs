@@ -75,12 +75,12 @@ pub fn restore(backup: &Path, file: &Path, key: &MasterKey, progress: Progress<'
     std::fs::metadata(backup).map_err(StoreError::file(backup))?;
     let source =
         guarded(|| Ok(open::builder().open_read_only(backup)?)).map_err(|_| StoreError::NotAStore(backup.into()))?;
-    open::unwrap_secrets(&source, key)?.ok_or_else(|| StoreError::NotAStore(backup.into()))?;
+    guarded(|| open::unwrap_secrets(&source, key))?.ok_or_else(|| StoreError::NotAStore(backup.into()))?;
     rewrite(&source, file, &[(meta::STORE_ID, open::new_store_id())], progress)
 }
 
 pub fn compact(file: &Path, progress: Progress<'_>) -> Result<(), StoreError> {
-    rewrite(&open_existing(file)?, file, &[], progress)
+    guarded(|| rewrite(&open_existing(file)?, file, &[], progress))
 }
 
 /// Wraps the store's secrets with a new key and replaces `key_file`.
@@ -88,13 +88,17 @@ pub fn compact(file: &Path, progress: Progress<'_>) -> Result<(), StoreError> {
 /// The new key is first saved beside the old one, so at every moment a key on disk opens the store. Running it again
 /// finishes a rotation that was cut short.
 pub fn rotate_key(file: &Path, key_file: &Path, progress: Progress<'_>) -> Result<(), StoreError> {
-    let (source, next_file) = (open_existing(file)?, key_file.with_added_extension("next"));
-    let is_rewrapped = MasterKey::read(&next_file).is_ok_and(|next| open::unwrap_secrets(&source, &next).is_ok());
+    guarded(|| rotate(&open_existing(file)?, file, key_file, progress))
+}
+
+fn rotate(source: &Database, file: &Path, key_file: &Path, progress: Progress<'_>) -> Result<(), StoreError> {
+    let next_file = key_file.with_added_extension("next");
+    let is_rewrapped = MasterKey::read(&next_file).is_ok_and(|next| open::unwrap_secrets(source, &next).is_ok());
     if !is_rewrapped {
-        let secrets = open::unwrap_secrets(&source, &MasterKey::read(key_file)?)?;
+        let secrets = open::unwrap_secrets(source, &MasterKey::read(key_file)?)?;
         let secrets = secrets.ok_or_else(|| StoreError::NotAStore(file.into()))?;
         let next = if next_file.exists() { MasterKey::read(&next_file)? } else { MasterKey::create(&next_file)? };
-        rewrite(&source, file, &[(meta::SECRETS, open::wrap_secrets(&secrets, &next))], progress)?;
+        rewrite(source, file, &[(meta::SECRETS, open::wrap_secrets(&secrets, &next))], progress)?;
     }
     std::fs::rename(&next_file, key_file)
         .and_then(|()| keys::sync_folder(keys::folder_of(key_file)))

@@ -13,7 +13,7 @@ use redb::{Builder, Database, DatabaseError, ReadableDatabase, ReadableTable, Wr
 
 use super::{
     CURSORS, EXTENTS, Extent, Extents, FRAMES, ITEMS, META, MasterKey, ROWS, Sealer, Shared, Store, StoreError,
-    disk::Disk, keys, writer::Writer,
+    disk::Disk, guarded, keys, writer::Writer,
 };
 
 /// Raised with each change to what is stored. A migration from the earlier formats belongs in `unlock`.
@@ -45,7 +45,7 @@ pub(super) fn builder() -> Builder {
 }
 
 pub(super) fn open_file(file: &Path) -> Result<Database, StoreError> {
-    super::guarded(|| {
+    guarded(|| {
         builder().create(file).map_err(|error| match error {
             DatabaseError::DatabaseAlreadyOpen => StoreError::InUse(file.into()),
             other => other.into(),
@@ -66,7 +66,7 @@ impl Store {
             .and_then(|_| keys::sync_folder(folder))
             .map_err(StoreError::file(file))?;
         let path = file.to_owned();
-        Self::start(Box::new(move || open_file(&path)), &key, Disk::new(Some(file.into()), disk_reserve))
+        guarded(|| Self::start(Box::new(move || open_file(&path)), &key, Disk::new(Some(file.into()), disk_reserve)))
     }
 
     pub(super) fn start(opener: Opener, key: &MasterKey, disk: Disk) -> Result<Self, StoreError> {

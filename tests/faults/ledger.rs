@@ -133,6 +133,16 @@ impl Ledger {
         self.accounts.values().all(|account| account.seen.end() >= account.accepted.end())
     }
 
+    /// For each key, the number after its last accepted event.
+    pub fn accepted_so_far(&self) -> Vec<(u64, u64)> {
+        self.accounts.iter().map(|(key, account)| (*key, account.accepted.end())).collect()
+    }
+
+    /// Whether every event before those numbers has arrived.
+    pub fn has_seen(&self, ends: &[(u64, u64)]) -> bool {
+        ends.iter().all(|(key, end)| (0..*end).all(|number| self.accounts[key].seen.contains(number)))
+    }
+
     pub fn breaches(&self) -> Breaches {
         let sum = |part: fn(&Account) -> u64| self.accounts.values().map(part).sum();
         Breaches {

@@ -2,18 +2,16 @@
 
 use std::fs;
 
-use serde_json::json;
-
 use crate::{
+    delivered, drain, kafka_that_is_down,
     ledger::Breaches,
-    machine,
-    support::{MockKafka, Node, read_topic, until},
-    traffic::{CATALOG, DIRECT, PARTITIONS, STORED, Traffic},
+    machine, send,
+    support::{MockKafka, Node, until},
+    traffic::{CATALOG, DIRECT, STORED, Traffic},
 };
 
 fn cut_off_node() -> (MockKafka, Node) {
-    let kafka = MockKafka::with_topics(&[(DIRECT, PARTITIONS), (STORED, PARTITIONS)]);
-    kafka.0.broker_down(1).unwrap();
+    let kafka = kafka_that_is_down();
     let mut node = Node::new(&kafka.settings());
     machine::watch_writes(&mut node);
     node.start();
@@ -67,7 +65,6 @@ fn the_first_start_syncs_the_key_and_the_folders_that_hold_its_files() {
 #[test]
 fn a_failed_sync_is_no_acceptance_and_the_node_recovers_by_itself() {
     let (kafka, mut node) = cut_off_node();
-    let send = |node: &Node, number: u32| node.post("/in/direct", json!({"key": 1, "n": number}));
     send(&node, 1).expect(202);
     let switch = node.write("fail-syncs", "");
     (0..3).for_each(|_| _ = send(&node, 0).expect(503));
@@ -76,10 +73,6 @@ fn a_failed_sync_is_no_acceptance_and_the_node_recovers_by_itself() {
     machine::cut_power(&mut node);
     kafka.0.broker_up(1).unwrap();
     node.start();
-    until("the outbox to drain", || node.status()["outbox"]["waiting"] == 0);
-    let mut numbers: Vec<_> =
-        read_topic(&kafka.brokers(), DIRECT).iter().map(|record| record.json()["payload"]["n"].clone()).collect();
-    numbers.retain(|number| number != 0);
-    numbers.dedup();
-    assert_eq!(numbers, [1, 2]);
+    drain(&node);
+    assert_eq!(delivered(&kafka.brokers()).into_iter().filter(|number| *number != 0).collect::<Vec<_>>(), [1, 2]);
 }
