@@ -18,8 +18,9 @@ use tower_http::cors::{AllowHeaders, AllowMethods, AllowOrigin, CorsLayer};
 use super::{Api, Site};
 use crate::config::{self, Config, TextError, read_text};
 
-/// Also the most that a request's head may be.
 const BUFFER_BYTES_MAX: usize = 64 << 10;
+/// Anyone can make each connection hold this much, with no token.
+const HEAD_BYTES_MAX: usize = 16 << 10;
 const STOP_TIME: Duration = Duration::from_secs(15);
 const BUSY: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\nconnection: close\r\ncontent-type: application/problem+json\r\n\r\n\
     {\"status\":503,\"code\":\"busy\",\"title\":\"Service Unavailable\",\"detail\":\"too many connections\"}";
@@ -144,6 +145,7 @@ impl Serving {
         });
         let mut builder = http1::Builder::new();
         builder.timer(TokioTimer::new()).header_read_timeout(self.request_time).max_buf_size(BUFFER_BYTES_MAX);
+        builder.max_header_size(HEAD_BYTES_MAX);
         let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service).with_upgrades());
         tokio::select! {
             biased;

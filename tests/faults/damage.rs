@@ -21,8 +21,8 @@ fn stopped_with_a_backlog() -> (MockKafka, Node) {
     (kafka, node)
 }
 
-/// Flips a bit of the frame where it lies, behind redb's back.
-fn damage_event(node: &Node, number: u64) {
+/// Flips a bit behind redb's back. `spot` picks the byte, given where the event's frame starts in the file.
+fn damage_event(node: &Node, number: u64, spot: fn(usize) -> usize) {
     let (file, frames) = (node.path("data/waybill.redb"), TableDefinition::<(&str, u64), &[u8]>::new("log_frames"));
     let frame = {
         let database = redb::Database::open(&file).unwrap();
@@ -31,7 +31,7 @@ fn damage_event(node: &Node, number: u64) {
     };
     let mut bytes = fs::read(&file).unwrap();
     let places: Vec<_> = memchr::memmem::find_iter(&bytes, &frame).collect();
-    places.into_iter().for_each(|place| bytes[place + frame.len() / 2] ^= 1);
+    places.into_iter().for_each(|place| bytes[spot(place)] ^= 0x40);
     fs::write(file, bytes).unwrap();
 }
 
@@ -39,7 +39,7 @@ fn damage_event(node: &Node, number: u64) {
 fn a_damaged_entry_is_found_set_aside_and_reported_and_the_rest_drains() {
     let (kafka, mut node) = stopped_with_a_backlog();
     node.cli(&["store", "verify"]).succeeded();
-    damage_event(&node, 4);
+    damage_event(&node, 4, |start| start + 100);
     let findings = node.cli(&["store", "verify", "--json"]).failed().json();
     assert_eq!(
         findings["damaged"],
@@ -58,6 +58,18 @@ fn a_damaged_entry_is_found_set_aside_and_reported_and_the_rest_drains() {
     assert_eq!(letters["total"], 1);
     assert_eq!(letters["dead_letters"][0]["reason"], "entries 4 to 4 are damaged on disk");
     expect_attention(&node, "1 dead letter");
+}
+
+#[test]
+fn a_page_that_cannot_be_read_pauses_its_topic_and_is_reported() {
+    let (kafka, mut node) = stopped_with_a_backlog();
+    // A page starts with the offsets of its keys.
+    damage_event(&node, 1, |start| start / 4096 * 4096 + 7);
+    node.cli(&["store", "verify"]).failed();
+    kafka.0.broker_up(1).unwrap();
+    node.start();
+    expect_attention(&node, "its outbox cannot be read");
+    node.post("/in/stored", r#"{"key":1}"#).expect(202);
 }
 
 #[test]

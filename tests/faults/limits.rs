@@ -97,6 +97,7 @@ fn alias_bombs_and_deep_nesting(node: &Node) {
 
 /// Silent, or stopped in a long head, or stopped just short of a body's end.
 fn stalled_connections(node: &Node, traffic: &Traffic) {
+    assert_eq!(status_on(&connect(node, &format!("GET / HTTP/1.1\r\nx-long: {}", "x".repeat(17_000)))), Some(431));
     let starts = [
         String::new(),
         format!("POST /in/direct HTTP/1.1\r\nx-long: {}", "x".repeat(15_000)),

@@ -102,7 +102,8 @@ impl Lane {
             let room = self.window.room(self.backlog.window_bytes());
             if self.backlog.paused_until.is_some() {
                 return;
-            } else if self.read_ahead(room).await.is_err() {
+            } else if let Err(error) = self.read_ahead(room).await {
+                self.progress.lock().trouble = Some(format!("its outbox cannot be read: {error}"));
                 return self.backlog.pause(Duration::from_secs(1));
             } else if !self.window.is_empty() || self.backlog.again.is_empty() {
                 return;
