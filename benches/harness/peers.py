@@ -1,6 +1,7 @@
 """The programs that Waybill is measured against, each with the best settings known for it."""
 
 import json
+import socket
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -133,3 +134,10 @@ def long_wire(bench: Bench, round_trip_ms: int) -> tuple[Process, str]:
     kafka = bench.kafka()
     command: Command = [install.tools(), "delay", kafka.far_port, kafka.behind_port, round_trip_ms]
     return listening(bench, command, kafka.far_port), f"127.0.0.1:{kafka.far_port}"
+
+
+def refusing_address(bench: Bench) -> str:
+    """A port that is held and never listened on. To its client Kafka is down, while the real one stays warm."""
+    held = bench.cleanup.enter_context(socket.socket())
+    held.bind(("127.0.0.1", 0))
+    return f"127.0.0.1:{held.getsockname()[1]}"

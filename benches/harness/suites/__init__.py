@@ -1,7 +1,7 @@
 """One module for each suite. A scenario's docstring is printed above its results."""
 
 from ..bench import Scenario
-from . import catalog, flows, ingress, lineage, rooms, soak, subscriptions, sweep
+from . import catalog, features, flows, ingress, lineage, rooms, soak, subscriptions, sweep
 
 SUITES: dict[str, dict[str, Scenario]] = {
     "ingress": ingress.SCENARIOS,
@@ -11,6 +11,7 @@ SUITES: dict[str, dict[str, Scenario]] = {
     "rooms": rooms.SCENARIOS,
     "lineage": lineage.SCENARIOS,
     "sweep": sweep.SCENARIOS,
+    "features": features.SCENARIOS,
     "soak": soak.SCENARIOS,
 }
 BY_DEFAULT = [name for name in SUITES if name != "soak"]

@@ -1,6 +1,5 @@
 """From HTTP to Kafka, and into the outbox when Kafka is away."""
 
-import socket
 import time
 from dataclasses import replace
 
@@ -39,19 +38,12 @@ def lone(bench: Bench) -> None:
     bench.at_most(1, "Median latency / best peer", rows["Waybill"]["p50_ms"] / best(rows, "p50_ms", *RIVALS))
 
 
-def _refusing_address(bench: Bench) -> str:
-    """A port that is held and never listened on. To its client Kafka is down, while the real one stays warm."""
-    held = bench.cleanup.enter_context(socket.socket())
-    held.bind(("127.0.0.1", 0))
-    return f"127.0.0.1:{held.getsockname()[1]}"
-
-
 def outage(bench: Bench) -> None:
     """Single events with Kafka up, and refusing connections. The outbox is then filled, Waybill is killed and
     restarted, and takes more single events. Last, Kafka comes back and must get them all, in one timed run."""
     healthy = waybill.router(bench)
     server, topic = waybill.on_kafka(bench)
-    nowhere = _refusing_address(bench)
+    nowhere = peers.refusing_address(bench)
     server.restart(nowhere)
     accepted = 0
 
