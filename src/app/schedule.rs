@@ -23,7 +23,10 @@ pub(super) async fn start(
     let (scheduler, config) = (JobScheduler::new().await?, &governance.services.config);
     let tick = config.outbox.retry_every.duration();
     let jobs = [
-        every(tick, governance, async |governance| Ok(governance.services.publisher.tick()))?,
+        every(tick, governance, async |governance| {
+            governance.services.publisher.tick();
+            Ok(())
+        })?,
         every(tick, governance, async |governance| governance.services.publisher.clean_up().await)?,
         every(tick, governance, async |governance| {
             local::apply_retention(&governance.services.store, &governance.catalog()).await
@@ -32,7 +35,10 @@ pub(super) async fn start(
         every(Duration::from_secs(600), governance, async |governance| {
             governance.services.store.reading(|store| store.sweep()).await
         })?,
-        every(Duration::from_secs(1), governance, move |_| std::future::ready(Ok(metrics.run_upkeep())))?,
+        every(Duration::from_secs(1), governance, move |_| {
+            metrics.run_upkeep();
+            std::future::ready(Ok(()))
+        })?,
         job(&config.lineage.check_schedule, Duration::MAX, governance, async |governance| {
             governance.check_lineage().await.map(drop)
         })?,

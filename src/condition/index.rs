@@ -24,6 +24,9 @@ static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
 
 type Buckets<T> = imbl::GenericHashMap<u64, Arc<Bucket<T>>, RandomState, imbl::shared_ptr::DefaultSharedPtr>;
 
+/// The field and side that a shelf's rules put a bound on, if any.
+type Bounded = Option<(Path, Side)>;
+
 /// Sorted by bound, then by the condition's address, which tells entries apart.
 type Shelf<T> = BTreeMap<(u64, usize), (Condition, T)>;
 
@@ -34,7 +37,7 @@ pub struct Index<T> {
 
 #[derive(Clone)]
 struct Bucket<T> {
-    shelves: Vec<(Option<(Path, Side)>, Shelf<T>)>,
+    shelves: Vec<(Bounded, Shelf<T>)>,
 }
 
 /// Where the event's value must lie, seen from the rule's bound.
@@ -48,7 +51,7 @@ enum Side {
 struct Filing {
     fields: Arc<[Path]>,
     buckets: Vec<u64>,
-    shelf: Option<(Path, Side)>,
+    shelf: Bounded,
     position: (u64, usize),
 }
 

@@ -257,6 +257,14 @@ fn edits(
     if proposal.is_reload && proposal.draft.problems.iter().all(|problem| problem.kind.is_some()) {
         let dropped = catalog.entries().filter(|(id, entry)| entry.file.is_some() && !proposal.draft.names(id));
         edits.extend(dropped.map(|(id, _)| Edit { id: id.clone(), entry: None }));
+        // This is what a volume that failed to mount looks like.
+        if !proposal.draft.has_files() && !edits.is_empty() {
+            let problem = Problem::general(
+                "there is no catalog file at all",
+                "Restore the files; to remove everything, leave one with `topics: []`",
+            );
+            refusals.push((Refusal::Invalid, problem));
+        }
     }
     Ok(edits)
 }

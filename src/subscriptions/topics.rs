@@ -68,7 +68,10 @@ impl Engine {
 
     pub(super) fn take_up(&mut self, catalog: Arc<Catalog>) -> Result<(), BrokerError> {
         let (store, before) = (self.store().clone(), std::mem::replace(&mut self.matching.catalog, catalog.clone()));
-        self.follow(&store, &catalog)?;
+        // Looking over every topic is left out when only routes or consumers have changed.
+        if before.differences(&catalog).any(|id| !matches!(id.kind, Kind::Route | Kind::Consumer)) {
+            self.follow(&store, &catalog)?;
+        }
         let key = store.key(&[self.part.name().as_bytes()]);
         let known: u64 = store.get(SPACE, key)?.map_or(Ok(0), |bytes| store::decode(&bytes))?;
         let (mut newest, mut from_start) = (known, BTreeMap::<_, BTreeSet<_>>::new());

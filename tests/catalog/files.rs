@@ -52,6 +52,17 @@ fn a_bad_file_leaves_the_last_good_catalog_running_at_boot_too() {
 }
 
 #[test]
+fn a_folder_that_has_lost_all_its_files_removes_nothing() {
+    let node = serving_files(SHOP);
+    std::fs::remove_file(node.path("catalog/shop.yaml")).unwrap();
+    assert_says(&node.cli(&["reload"]).failed().stderr, &["no catalog file"]);
+    node.post("/in/orders", json!({"orderId": "a"})).expect(202);
+    node.write("catalog/shop.yaml", "topics: []");
+    node.cli(&["reload"]).succeeded();
+    node.post("/in/orders", json!({"orderId": "a"})).expect(404);
+}
+
+#[test]
 fn a_folder_may_hold_yaml_json_schemas_and_samples_as_windows_saves_them() {
     let node = Node::new("");
     let topic = "\u{feff}x-team: &team checkout\r\ntopics:\r\n- {name: shop.in.orders.created, owner: *team, retention: 1d, schema_file: order.json}\r\n";

@@ -150,6 +150,13 @@ fn a_condition_left_empty_is_refused_and_does_not_match_everything() {
     context: /a
     topic: callback.out
     when: #! is empty
+subscriptions:
+  - name: b
+    owner: o
+    topic: callback.out
+    channels: [room: b]
+    filters:
+      - when: #! is empty
 ",
     );
 }

@@ -202,7 +202,7 @@ impl Kafka {
         }
         let producer =
             Arc::new(Producer::new(&role.settings(&self.settings), &self.health).map_err(|_| Fault::Unsent)?);
-        others.insert(role, producer.clone()).map(Producer::retire);
+        others.insert(role, producer.clone()).into_iter().for_each(Producer::retire);
         Ok(producer)
     }
 

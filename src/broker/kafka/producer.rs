@@ -69,10 +69,12 @@ impl fmt::Display for Fault {
 /// The records of a group that failed, by their place in it, in no set order.
 pub type Failures = Vec<(usize, Fault)>;
 
+type Report = Box<dyn FnOnce(Failures) + Send>;
+
 /// Each record holds its group. When the last one lets go, the group reports.
 pub(super) struct Group {
     failures: Mutex<Failures>,
-    report: Mutex<Option<Box<dyn FnOnce(Failures) + Send>>>,
+    report: Mutex<Option<Report>>,
 }
 
 impl Drop for Group {

@@ -194,6 +194,12 @@ impl Resource {
     }
 }
 
+/// Tells a null from an absent member. `to: null` asks for a change to null, and a `when:` with nothing after it is a
+/// mistake to report: read as absent, it would match everything.
+fn even_if_null<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<serde_json::Value>, D::Error> {
+    serde_json::Value::deserialize(from).map(Some)
+}
+
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }

@@ -2,7 +2,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Allow, is_default};
+use super::{Allow, even_if_null, is_default};
 use crate::config::{OneOrMany, Secret, Span};
 
 #[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
@@ -49,9 +49,4 @@ pub struct CallbackSpec {
     pub allow: OneOrMany<String>,
     pub secret: Option<Secret>,
     pub timeout: Option<Span>,
-}
-
-/// A `when:` with nothing after it is a mistake to report. Read as absent, it would match every request.
-fn even_if_null<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Value>, D::Error> {
-    Value::deserialize(from).map(Some)
 }

@@ -1,10 +1,10 @@
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 use serde_json::{Number, Value};
 
-use super::{Allow, Channel, Scalar, is_default};
+use super::{Allow, Channel, Scalar, even_if_null, is_default};
 use crate::{
     config::{OneOrMany, Span},
     event::{FieldPath, change::ChangeType},
@@ -66,6 +66,7 @@ pub struct FilterSpec {
     pub property_changes: BTreeMap<FieldPath, Option<Transition>>,
     pub threshold: Option<Threshold>,
     /// JSON Logic.
+    #[serde(deserialize_with = "even_if_null")]
     pub when: Option<Value>,
     pub resolve_when: Option<Value>,
 }
@@ -73,15 +74,10 @@ pub struct FilterSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Transition {
-    #[serde(default, deserialize_with = "present", skip_serializing_if = "is_default")]
+    #[serde(default, deserialize_with = "even_if_null", skip_serializing_if = "is_default")]
     pub from: Option<Value>,
-    #[serde(default, deserialize_with = "present", skip_serializing_if = "is_default")]
+    #[serde(default, deserialize_with = "even_if_null", skip_serializing_if = "is_default")]
     pub to: Option<Value>,
-}
-
-/// `to: null` asks for a change to null, and no `to` asks for any change.
-fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
-    Value::deserialize(deserializer).map(Some)
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

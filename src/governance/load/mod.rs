@@ -155,6 +155,10 @@ impl Draft {
         Self { resources: resources.into_iter().map(|resource| (resource, None)).collect(), ..Self::default() }
     }
 
+    pub fn has_files(&self) -> bool {
+        !self.sources.is_empty()
+    }
+
     /// Whether it names a resource, be that readable or not.
     pub fn names(&self, id: &ResourceId) -> bool {
         self.places.contains_key(id)
