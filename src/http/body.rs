@@ -6,7 +6,7 @@ use axum::{
     extract::{FromRequest, Request},
     http::{HeaderMap, StatusCode, header},
 };
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use encoding_rs::{Encoding, UTF_8};
 use http_body_util::BodyExt;
 use hyper::body::Body;
@@ -95,9 +95,9 @@ impl Bodies {
     ) -> Result<Bytes, Problem> {
         let (declared, deadline) =
             (body.size_hint().exact().map(|length| length as usize), Instant::now() + self.request_time);
-        let mut whole = BytesMut::new();
+        let mut whole = Vec::new();
         while !body.is_end_stream() {
-            if declared.unwrap_or(whole.len()) > bytes_max {
+            if declared.is_some_and(|length| length > bytes_max) {
                 return Err(too_large(bytes_max));
             }
             if declared.unwrap_or(whole.len()) > FREE_BYTES && share.is_none() {
@@ -123,10 +123,16 @@ impl Bodies {
             if declared == Some(data.len()) {
                 return Ok(data);
             }
-            whole.reserve(declared.unwrap_or(0).saturating_sub(whole.len()));
+            if whole.len() + data.len() > bytes_max {
+                return Err(too_large(bytes_max));
+            }
+            // Growing by doubling would take three times the share. Pages that are never written cost nothing.
+            let expected = declared.or(share.is_some().then_some(bytes_max)).unwrap_or(0);
+            whole.reserve(expected.saturating_sub(whole.len()));
             whole.extend_from_slice(&data);
         }
-        if whole.len() > bytes_max { Err(too_large(bytes_max)) } else { Ok(whole.freeze()) }
+        whole.shrink_to_fit();
+        Ok(whole.into())
     }
 
     async fn inflate(
@@ -156,7 +162,6 @@ impl Bodies {
         };
         if read_up_to(FREE_BYTES, &mut plain)? {
             self.reserve(bytes_max, share).await?;
-            // Growing by doubling would take three times the share. Pages that are never written cost nothing.
             plain.reserve_exact(bytes_max);
             if tokio::task::block_in_place(|| read_up_to(bytes_max, &mut plain))? {
                 return Err(too_large(bytes_max));
