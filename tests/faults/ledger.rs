@@ -50,7 +50,6 @@ impl Runs {
 
 #[derive(Default)]
 struct Account {
-    sent: u64,
     accepted: Runs,
     unknown: Runs,
     seen: Runs,
@@ -87,13 +86,7 @@ pub fn payload(key: u64, number: u64) -> String {
 }
 
 impl Ledger {
-    /// The numbers of a key's next events. A key has one request out at a time.
-    pub fn next(&mut self, key: u64, count: u64) -> Range<u64> {
-        let account = self.accounts.entry(key).or_default();
-        account.sent += count;
-        account.sent - count..account.sent
-    }
-
+    /// A key has one request out at a time, and its numbers only rise.
     pub fn answered(&mut self, key: u64, numbers: Range<u64>, outcome: Outcome) {
         let (account, count) = (self.accounts.entry(key).or_default(), numbers.end - numbers.start);
         match outcome {
@@ -172,12 +165,10 @@ fn envelope(number: u64) -> String {
 /// Events 0 to 3 are accepted, 4 has no answer, 5 is refused and 6 is accepted.
 fn after(arrivals: &[u64]) -> Ledger {
     let mut ledger = Ledger::default();
-    for (count, outcome) in
-        [(4, Outcome::Accepted), (1, Outcome::Unknown), (1, Outcome::Refused), (1, Outcome::Accepted)]
-    {
-        let numbers = ledger.next(1, count);
-        ledger.answered(1, numbers, outcome);
-    }
+    ledger.answered(1, 0..4, Outcome::Accepted);
+    ledger.answered(1, 4..5, Outcome::Unknown);
+    ledger.answered(1, 5..6, Outcome::Refused);
+    ledger.answered(1, 6..7, Outcome::Accepted);
     arrivals.iter().for_each(|number| ledger.arrived(b"1", &number.to_be_bytes(), envelope(*number).as_bytes()));
     ledger
 }

@@ -95,6 +95,7 @@ impl Traffic {
                 random: StdRng::seed_from_u64(seed ^ number),
                 keys: number * 100..number * 100 + keys,
                 rounds_max: if keys == 1 { 1 } else { (rate / 160).max(2) },
+                sent: 0,
                 path,
             };
             Worker::repeating(move || caller.call())
@@ -158,6 +159,8 @@ struct Caller {
     port: u16,
     path: &'static str,
     keys: std::ops::Range<u64>,
+    /// Every request has the same numbers for all of its keys.
+    sent: u64,
     rounds_max: u64,
     random: StdRng,
 }
@@ -166,7 +169,8 @@ impl Caller {
     fn call(&mut self) {
         let (books, started) = (self.books.clone(), Instant::now());
         let (turn, rounds) = (books.gate.read(), self.random.random_range(1..=self.rounds_max));
-        let numbers = self.keys.clone().map(|key| books.ledger.lock().next(key, rounds)).last().unwrap();
+        let numbers = self.sent..self.sent + rounds;
+        self.sent = numbers.end;
         let lines = numbers.clone().flat_map(|number| self.keys.clone().map(move |key| payload(key, number)));
         let body = lines.collect::<Vec<_>>().join("\n");
         let kind = if self.rounds_max == 1 { "application/json" } else { "application/x-ndjson" };
