@@ -24,20 +24,20 @@ def program(name: str, packages: str) -> str:
     return found
 
 
-def _build(package: Path, binary: str, *options: str | Path) -> Path:
+def _build(package: Path, kind: str, binary: str, *options: str | Path) -> Path:
     print(f"building {binary}", file=sys.stderr)
-    command: list[str | Path] = ["cargo", "build", "--release", "--bin", binary, "--message-format=json", *options]
+    command: list[str | Path] = ["cargo", "build", "--release", kind, binary, "--message-format=json", *options]
     messages = map(json.loads, output(command, cwd=package).splitlines())
     return Path(next(message["executable"] for message in messages if message.get("executable")))
 
 
 def waybill() -> Path:
-    return _build(ROOT, "waybill")
+    return _build(ROOT, "--bin", "waybill")
 
 
 @cache
 def tools() -> Path:
-    return _build(BENCHES / "tools", "bench-tools", "--target-dir", CACHE / "tools-target")
+    return _build(BENCHES / "tools", "--example", "bench-tools", "--target-dir", CACHE / "tools-target")
 
 
 @cache

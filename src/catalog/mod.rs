@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 pub use contract::{Incoming, Refusal};
 pub use naming::{BadPattern, NamingPolicy, is_plain_name, is_topic_name};
 pub use problem::Problem;
-pub use route::Route;
+pub use route::{REQUEST_FACTS, Route};
 pub use router::{Fit, Lookup};
 pub use snapshot::Catalog;
 pub use spec::{Kind, Resource};

@@ -14,8 +14,7 @@ use super::{
 use crate::{condition::Condition, config::Span};
 
 /// What a route's `when` sees.
-pub(super) const REQUEST_FACTS: &[&str] =
-    &["method", "path", "params", "query", "headers", "consumerId", "async", "payload"];
+pub const REQUEST_FACTS: &[&str] = &["method", "path", "params", "query", "headers", "consumerId", "async", "payload"];
 
 const METHODS: [Method; 5] = [Method::POST, Method::PUT, Method::PATCH, Method::DELETE, Method::GET];
 

@@ -18,7 +18,7 @@ use crate::{
         FieldPath, Step,
         change::{self, Format},
         envelope::Envelope,
-        json::{Node, Selection},
+        json::{self, Node, Selection},
     },
 };
 
@@ -130,7 +130,8 @@ impl Topic {
     /// A record's value with a mark in place of each sensitive field.
     pub fn masked(&self, value: Node<'_>) -> Vec<u8> {
         // Other producers may write a payload bare, so a field is hidden wherever it could be.
-        let holders = [None, Some("payload"), Some("data")]
+        const WRAPPERS: [Option<&str>; 3] = [None, Some("payload"), Some("data")];
+        let holders = WRAPPERS
             .into_iter()
             .flat_map(|wrapper| self.property_holders().iter().map(move |holder| (wrapper, *holder)));
         let paths = holders.flat_map(|(wrapper, holder)| {
@@ -140,7 +141,26 @@ impl Topic {
                 .iter()
                 .map(move |field| steps.clone().chain(field.0.iter().cloned()).collect::<Vec<_>>())
         });
-        let (paths, mut out): (Vec<_>, _) = (paths.collect(), Vec::new());
+        let (mut paths, mut out): (Vec<_>, _) = (paths.collect(), Vec::new());
+        if self.spec.format == Format::Change {
+            for wrapper in WRAPPERS.map(|wrapper| wrapper.map(String::from)) {
+                let payload = json::descend(value, wrapper.as_slice());
+                let metric = payload.and_then(|payload| json::string(json::member(payload, "metric_name")?));
+                let is_hidden = |field: &FieldPath| {
+                    field.head().is_some_and(|name| name == "metric_value" || Some(name) == metric.as_deref())
+                };
+                if self.spec.sensitive.iter().any(is_hidden) {
+                    paths.push(
+                        wrapper
+                            .iter()
+                            .map(String::as_str)
+                            .chain(["metric_value"])
+                            .map(|name| Step::Member(name.into()))
+                            .collect(),
+                    );
+                }
+            }
+        }
         Selection { keep: None, hide: paths.iter().map(Vec::as_slice).collect(), mask: Some("\"•••\"") }
             .copy(value, &mut out);
         out

@@ -38,7 +38,7 @@ impl Config {
             .split("__")
             .iter()
             .map(|(key, text)| (key.to_string(), text))
-            .filter(|(key, _)| resembles_a_setting(key))
+            .filter(|(key, text)| resembles_a_setting(key) && !is_service_link(key, text))
             .collect();
         let merged = overrides.iter().fold(from_file, |figment, (key, text)| {
             let list = text.starts_with('[').then(|| text.parse::<Value>().ok()).flatten();
@@ -128,6 +128,11 @@ impl Config {
         ];
         rules.into_iter().find(|(holds, _)| !holds).map_or(Ok(()), |(_, message)| Err(message.into()))
     }
+}
+
+/// Kubernetes describes a service named `waybill-kafka` in variables such as `WAYBILL_KAFKA_PORT`.
+fn is_service_link(key: &str, text: &str) -> bool {
+    !key.contains('.') && (key.contains("_service_") || key.contains("_port_") || text.starts_with("tcp://"))
 }
 
 fn resembles_a_setting(key: &str) -> bool {

@@ -287,7 +287,8 @@ async fn attempt(shared: &Shared, target: &Target, parcels: &[Numbered]) -> Outc
     match (target.channel(), &parcel.callback, target) {
         (_, Some(callback), _) => webhook::send(&shared.http, &callback.url, callback.secret.as_deref(), parcel).await,
         (Some(Channel::Webhook(hook)), ..) => {
-            webhook::send(&shared.http, &hook.url, hook.secret.as_ref().and_then(|secret| secret.text()), parcel).await
+            let secret = hook.secret.as_ref().and_then(|secret| secret.text());
+            webhook::send(&shared.http, hook.url.text().unwrap_or_default(), secret, parcel).await
         }
         (Some(Channel::Topic(name)), ..) => (shared.forwarder)(name, parcel).await,
         (Some(Channel::Email(email)), ..) => match &shared.mailer {

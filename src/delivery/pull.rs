@@ -126,8 +126,9 @@ impl Deliveries {
             let mut batch = Batch::default();
             for item in self.0.store.read_lane(&lane, 0, 1024)? {
                 batch.dequeue(lane.clone(), item.number);
-                item.decode::<Parcel>()
-                    .inspect(|parcel| batch.bury(&parcel.letter(&lane, "its queue was removed while it waited")));
+                let letter =
+                    item.decode::<Parcel>().map(|parcel| parcel.letter(&lane, "its queue was removed while it waited"));
+                batch.bury(&letter.unwrap_or_else(|| DeadLetter::damaged(&lane, item.number..item.number + 1)));
             }
             self.0.store.commit_blocking(batch)?;
         }

@@ -45,6 +45,11 @@ impl Gate<'_> {
             let readers = self.readers(name, [FieldPath::whole()]);
             return self.breaks(&id, "", "it would be deleted", &readers);
         };
+        let unread = if old.is_kept_locally() && !new.is_kept_locally() { backlogs.unread_locally(name) } else { 0 };
+        if unread > 0 {
+            let reason = format!("subscriptions have not read {unread} of its local records, and would never see them");
+            self.needs(Allow::Backlog, &id, "storage", reason);
+        }
         self.order(&id, old, new);
         self.schema(&id, old, new);
         for (member, differs) in [

@@ -87,6 +87,8 @@ pub enum Refusal {
 pub trait Backlogs {
     fn of_topic(&self, topic: &str) -> u64;
     fn of_lane(&self, lane: &str) -> u64;
+    /// The records of a topic's local logs that some reader has yet to read.
+    fn unread_locally(&self, topic: &str) -> u64;
 }
 
 pub struct NoBacklog;
@@ -99,6 +101,10 @@ impl Backlogs for NoBacklog {
     fn of_lane(&self, _: &str) -> u64 {
         0
     }
+
+    fn unread_locally(&self, _: &str) -> u64 {
+        0
+    }
 }
 
 impl Backlogs for Services {
@@ -108,6 +114,11 @@ impl Backlogs for Services {
 
     fn of_lane(&self, lane: &str) -> u64 {
         self.deliveries.waiting(lane)
+    }
+
+    fn unread_locally(&self, topic: &str) -> u64 {
+        // A store that cannot be read cannot take the change either.
+        crate::broker::local::unread(&self.store, topic).unwrap_or_default()
     }
 }
 

@@ -128,7 +128,8 @@ pub(super) async fn bury_all(store: &Store, topic: &str, reason: &str) -> Result
         let mut batch = Batch::default();
         for item in read(store, &lane, 0, 1024).await? {
             batch.dequeue(lane.clone(), item.number);
-            item.decode::<Refused>().inspect(|refused| batch.bury(&refused.letter(topic, reason)));
+            let letter = item.decode::<Refused>().map(|refused| refused.letter(topic, reason));
+            batch.bury(&letter.unwrap_or_else(|| DeadLetter::damaged(topic, item.number..item.number + 1)));
         }
         store.commit(batch).await?;
     }

@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 
 use super::Request;
 use crate::{
+    catalog::REQUEST_FACTS,
     condition::{Facts, Operand},
     event::{
         cloudevent::Attributes,
@@ -14,7 +15,6 @@ use crate::{
 };
 
 pub(super) const CALLBACK_MEMBER: &str = "callbackUrl";
-const ROOTS: [&str; 8] = ["method", "path", "params", "query", "headers", "consumerId", "async", "payload"];
 const CREDENTIALS: [&str; 6] =
     ["authorization", "proxy-authorization", "cookie", "x-jwt-assertion", "x-api-key", "apikey"];
 
@@ -34,7 +34,7 @@ pub(super) struct RequestFacts<'a> {
 impl Facts for RequestFacts<'_> {
     fn get(&self, path: &[String]) -> Option<Operand<'_>> {
         let Some((root, rest)) = path.split_first() else {
-            let whole = ROOTS
+            let whole = REQUEST_FACTS
                 .iter()
                 .filter_map(|root| Some(((*root).to_owned(), self.get(&[(*root).to_owned()])?.into_value())));
             return Some(Value::Object(whole.collect()).into());

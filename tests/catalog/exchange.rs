@@ -27,7 +27,8 @@ subscriptions:
     topic: plant.cdc.erp.parts
     debounce_seconds: 30
     filters: [{property_changes: {id: {from: null, to: "007"}}}]
-    channels: [{webhook: {url: "https://example.com/hook", secret: s3cret}}, {slack: {url: "https://example.com/s3cret"}}]
+    channels: [{webhook: {url: "https://example.com/hook", secret: s3cret}}, {slack: {url: "https://example.com/s3cret"}},
+      {webhook: {url: "https://crm:s3cret@example.com/hook"}}]
 "##;
 
 fn serving_everything() -> Node {

@@ -32,6 +32,8 @@ fn variables_override_the_file_and_a_misspelt_one_is_an_error() {
     let variables =
         [("WAYBILL_OUTBOX__MAX_SIZE", "2MiB"), ("WAYBILL_OUTBOX__MAX_RETRIES", "3"), ("WAYBILL_PORT", "tcp://x")];
     node.environment.extend(variables.map(|(name, value)| (name.into(), value.into())));
+    let links = [("PORT", "tcp://x"), ("SERVICE_HOST", "x"), ("PORT_9092_TCP_PROTO", "tcp")];
+    node.environment.extend(links.map(|(name, value)| (format!("WAYBILL_KAFKA_{name}"), value.into())));
     node.start();
     assert_eq!(node.status()["outbox"]["max_size"], 2 << 20);
     node.environment.push(("WAYBILL_OUTBOX__MAX_SIEZ".into(), "1".into()));

@@ -143,6 +143,20 @@ fn a_full_channel_stops_only_its_own_subscription_which_later_catches_up() {
 }
 
 #[test]
+fn a_topic_moves_to_kafka_only_once_its_local_records_are_read() {
+    let kafka = MockKafka::with_topics(&[(TOPIC, 1)]);
+    let node = plant(&kafka.settings(), "storage: local");
+    subscribe(&node, "paused", "");
+    set(&node, "pause", "paused");
+    write(&node, numbered(0..3));
+    let moved = || node.apply(&topic(TOPIC, "storage: kafka"));
+    assert!(moved().expect(409).text.contains("have not read 3 of its local records"));
+    set(&node, "resume", "paused");
+    assert_eq!(told(&node, "paused").len(), 3);
+    until("the move to pass", || moved().status == 200);
+}
+
+#[test]
 fn a_pause_also_covers_a_topic_that_is_made_during_it() {
     let node = Node::serving("", "subscriptions: [{name: all, owner: ops, channels: [queue: all]}]");
     set(&node, "pause", "all");

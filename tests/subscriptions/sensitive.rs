@@ -70,3 +70,12 @@ fn fields_reveal_just_the_sensitive_part_that_they_name() {
         json!({"value": payload}),
     );
 }
+
+#[test]
+fn a_masked_tail_hides_the_value_of_a_sensitive_metric_and_no_other() {
+    let node = plant("", "format: change, sensitive: [cpu_usage]");
+    let reading = |name: &str, value: u64| json!({"type": "METRIC_THRESHOLD", "entity_type": "Server", "entity_id": "s1", "metric_name": name, "metric_value": value});
+    write(&node, [reading("cpu_usage", 987_654_321), reading("fans", 123_456_789)]);
+    let shown = node.cli(&["tail", TOPIC, "--mask"]).succeeded().stdout;
+    assert!(!shown.contains("987654321") && shown.contains("123456789"), "{shown}");
+}

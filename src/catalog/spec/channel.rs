@@ -26,7 +26,8 @@ pub enum Channel {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Webhook {
-    pub url: String,
+    /// It is shown, unless it holds a user or a password.
+    pub url: Secret,
     pub secret: Option<Secret>,
     pub max_retries: Option<u32>,
 }
@@ -94,7 +95,7 @@ impl Channel {
     /// The URL that it posts to. `None` also while that is a secret that has not been read.
     pub fn url(&self) -> Option<&str> {
         match self {
-            Self::Webhook(webhook) => Some(&webhook.url),
+            Self::Webhook(webhook) => webhook.url.text(),
             Self::Dingtalk(robot) => robot.robot_url.text(),
             Self::Pagerduty(pager) => Some(pager.url.as_deref().unwrap_or(PAGERDUTY_URL)),
             Self::Slack(slack) => slack.url.text(),
@@ -126,7 +127,11 @@ impl Channel {
 
     pub fn secrets_mut(&mut self) -> Vec<&mut Secret> {
         match self {
-            Self::Webhook(webhook) => webhook.secret.iter_mut().collect(),
+            Self::Webhook(Webhook { url, secret, .. }) => {
+                let parsed = url.text().and_then(|text| Url::parse(text).ok());
+                let is_plain = parsed.is_some_and(|url| url.username().is_empty() && url.password().is_none());
+                (!is_plain).then_some(url).into_iter().chain(secret).collect()
+            }
             Self::Dingtalk(robot) => [&mut robot.robot_url].into_iter().chain(&mut robot.secret).collect(),
             Self::Pagerduty(pager) => vec![&mut pager.service_key],
             Self::Slack(slack) => vec![&mut slack.url],
