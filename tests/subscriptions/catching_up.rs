@@ -150,7 +150,7 @@ fn a_topic_moves_to_kafka_only_once_its_local_records_are_read() {
     set(&node, "pause", "paused");
     write(&node, numbered(0..3));
     let moved = || node.apply(&topic(TOPIC, "storage: kafka"));
-    assert!(moved().expect(409).text.contains("have not read 3 of its local records"));
+    assert!(moved().expect(409).to_string().contains("have not read 3 of its local records"));
     set(&node, "resume", "paused");
     assert_eq!(told(&node, "paused").len(), 3);
     until("the move to pass", || moved().status == 200);
