@@ -94,7 +94,6 @@ fn a_node_that_was_away_catches_up_also_on_a_change_of_several_records() {
 #[test]
 fn a_node_cut_off_from_kafka_keeps_routing_and_refuses_changes_also_after_a_restart() {
     let kafka = mock();
-    // Only one node, since a later process would inherit the mock's end of its connections and keep them open.
     let mut node = member(&kafka.brokers(), KEY);
     node.start();
     until("a first change", || node.apply(CATALOG).status == 200);

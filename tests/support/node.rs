@@ -23,7 +23,24 @@ pub fn waybill() -> Command {
     std::env::vars()
         .filter(|(name, _)| name.starts_with("WAYBILL_"))
         .for_each(|(name, _)| _ = command.env_remove(name));
+    #[cfg(target_os = "linux")]
+    inherit_no_files(&mut command);
     command
+}
+
+/// The mock Kafka's connections are inherited otherwise, and then stay open in a child when the mock goes down.
+#[cfg(target_os = "linux")]
+fn inherit_no_files(command: &mut Command) {
+    unsafe extern "C" {
+        safe fn close_range(first: u32, last: u32, flags: i32) -> i32;
+    }
+    const ON_EXEC: i32 = 4;
+    let mark = || {
+        close_range(3, u32::MAX, ON_EXEC);
+        Ok(())
+    };
+    // SAFETY: between fork and exec this makes one system call, and allocates nothing.
+    unsafe { std::os::unix::process::CommandExt::pre_exec(command, mark) };
 }
 
 /// A finished command.
