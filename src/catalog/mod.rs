@@ -17,7 +17,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub use contract::{Incoming, Refusal};
-pub use naming::{BadPattern, NamingPolicy, is_plain_name, is_topic_name};
+pub use naming::{BadPattern, NamingPolicy, folded, is_plain_name, is_topic_name};
 pub use problem::Problem;
 pub use route::{REQUEST_FACTS, Route};
 pub use router::{Fit, Lookup};

@@ -86,6 +86,6 @@ pub fn is_plain_name(name: &str) -> bool {
 }
 
 /// Kafka's metrics cannot tell `.` from `_`, and some of its disks cannot tell case.
-pub(super) fn folded(name: &str) -> String {
+pub fn folded(name: &str) -> String {
     name.to_ascii_lowercase().replace('.', "_")
 }

@@ -86,19 +86,8 @@ impl Topic {
         }
     }
 
-    /// What a draft needs to be ready. Routes and subscriptions may use only ready topics.
-    pub fn lacking(&self) -> Vec<&'static str> {
-        let has_owner = self.spec.owner.as_ref().is_some_and(|owner| !owner.trim().is_empty());
-        let parts = [
-            ("owner", has_owner),
-            ("schema", self.spec.schema.is_some()),
-            ("retention", self.spec.retention.is_some()),
-        ];
-        parts.into_iter().filter(|(_, is_there)| !is_there).map(|(part, _)| part).collect()
-    }
-
     pub fn is_ready(&self) -> bool {
-        self.lacking().is_empty()
+        self.spec.lacking().is_empty()
     }
 
     pub fn is_on_kafka(&self) -> bool {

@@ -150,9 +150,7 @@ impl Catalog {
         let built_in = topic::built_in(name);
         let is_reserved = own.is_some() && &**name == CATALOG_TOPIC;
         report.require(!is_reserved, "name", "this topic is Waybill's own", "Remove it from the catalog");
-        let is_ready = |spec: &Arc<TopicSpec>| {
-            built_in.is_none() || (spec.owner.is_some() && spec.schema.is_some() && spec.retention.is_some())
-        };
+        let is_ready = |spec: &Arc<TopicSpec>| built_in.is_none() || spec.lacking().is_empty();
         let spec = own
             .filter(is_ready)
             .or_else(|| built_in.clone().or(parent.as_ref().map(|parent| topic::child_of(parent, name))).map(Arc::new));
@@ -300,7 +298,7 @@ impl Catalog {
     }
 
     fn check_usable(&self, name: &str, member: &str, report: &mut Report<'_>) {
-        match self.topic(name).map(|topic| topic.lacking()) {
+        match self.topic(name).map(|topic| topic.spec.lacking()) {
             Some(lacking) if lacking.is_empty() => {}
             Some(lacking) => {
                 let (message, remedy) =

@@ -124,7 +124,7 @@ impl Governance {
             Kind::Topic => {
                 let (topic, waiting) = (catalog.topic(&id.name)?, services.publisher.undelivered(&id.name));
                 let state = if topic.is_ready() { "ready" } else { "draft" };
-                let status = json!({"state": state, "lacking": topic.lacking(), "storage": topic.storage, "partitions": topic.partitions,
+                let status = json!({"state": state, "lacking": topic.spec.lacking(), "storage": topic.storage, "partitions": topic.partitions,
                     "waiting": waiting, "kafka": self.provisioner.found(&id.name)});
                 (Resource::Topic(topic.spec.clone()), status)
             }

@@ -29,7 +29,7 @@ pub(super) fn of(graph: Graph<'_>, edits: &[Edit], config: &Config) -> Vec<Probl
                     let message = format!("JSON Schema ignores this keyword; did you mean `{meant}`?");
                     warn(&member, message, "Correct it, or start it with `x-` if it is your own");
                 }
-                let lacking = catalog.topic(&spec.name).map(|topic| topic.lacking()).unwrap_or_default();
+                let lacking = catalog.topic(&spec.name).map(|topic| topic.spec.lacking()).unwrap_or_default();
                 if !lacking.is_empty() {
                     warn("", "it is a draft".into(), &format!("To use it, give it: {}", lacking.join(", ")));
                 }

@@ -6,7 +6,8 @@ use serde_json::Value;
 const HOLD_SCHEMAS: &str = "additionalItems additionalProperties allOf anyOf contains contentSchema else if items not \
     oneOf prefixItems propertyNames then unevaluatedItems unevaluatedProperties";
 /// Their value has a schema under each name.
-const HOLD_NAMED_SCHEMAS: &str = "$defs definitions dependencies dependentSchemas patternProperties properties";
+pub const HOLD_NAMED_SCHEMAS: [&str; 6] =
+    ["$defs", "definitions", "dependencies", "dependentSchemas", "patternProperties", "properties"];
 const HOLD_VALUES: &str = "type required description title format enum const default example examples $ref $id id \
     $schema $anchor $comment $dynamicAnchor $dynamicRef contentEncoding contentMediaType dependentRequired deprecated \
     exclusiveMaximum exclusiveMinimum maxContains maxItems maxLength maxProperties maximum minContains minItems \
@@ -24,7 +25,7 @@ fn visit(schema: &Value, path: &mut Vec<String>, found: &mut Vec<(String, &'stat
     for (name, value) in schema.as_object().into_iter().flatten().filter(|(name, _)| !is_in(HOLD_VALUES, name)) {
         path.push(name.clone());
         let inner: Vec<(String, &Value)> = match value {
-            Value::Object(members) if is_in(HOLD_NAMED_SCHEMAS, name) => {
+            Value::Object(members) if HOLD_NAMED_SCHEMAS.contains(&name.as_str()) => {
                 members.iter().map(|(name, schema)| (name.clone(), schema)).collect()
             }
             Value::Array(items) if is_in(HOLD_SCHEMAS, name) => {
@@ -50,6 +51,6 @@ fn visit(schema: &Value, path: &mut Vec<String>, found: &mut Vec<(String, &'stat
 
 fn meant_by(typed: &str) -> Option<&'static str> {
     let folded = typed.to_lowercase();
-    let mut known = [HOLD_VALUES, HOLD_SCHEMAS, HOLD_NAMED_SCHEMAS].into_iter().flat_map(|list| list.split(' '));
+    let mut known = HOLD_VALUES.split(' ').chain(HOLD_SCHEMAS.split(' ')).chain(HOLD_NAMED_SCHEMAS);
     known.find(|known| typed.len() > 2 && *known != typed && strsim::osa_distance(&folded, &known.to_lowercase()) <= 1)
 }

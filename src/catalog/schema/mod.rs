@@ -16,6 +16,7 @@ use serde_json::Value;
 
 pub use self::{
     document::{Document, Holds, Keywords, entries, list},
+    keywords::HOLD_NAMED_SCHEMAS,
     shape::{Bound, End, Shape, declared_elements, declared_members},
     values::{Types, literal_text, whole},
 };

@@ -158,3 +158,12 @@ impl FieldType {
         }
     }
 }
+
+impl TopicSpec {
+    /// What a draft needs to be ready. Routes and subscriptions may use only ready topics.
+    pub fn lacking(&self) -> Vec<&'static str> {
+        let has_owner = self.owner.as_ref().is_some_and(|owner| !owner.trim().is_empty());
+        let parts = [("owner", has_owner), ("schema", self.schema.is_some()), ("retention", self.retention.is_some())];
+        parts.into_iter().filter(|(_, is_there)| !is_there).map(|(part, _)| part).collect()
+    }
+}

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{items, members, present};
+use crate::config::Span;
 
 pub(super) const VERSION: &str = "0.5.0";
 const RETENTION: &str = "retention.ms";
@@ -10,7 +11,6 @@ const CLEANUP: &str = "cleanup.policy";
 /// The binding's other numeric settings, each with the least value that it allows.
 const NUMERIC_SETTINGS: [(&str, i64); 3] =
     [("retention.bytes", -1), ("delete.retention.ms", 0), ("max.message.bytes", 0)];
-const UNITS_MS: [(&str, u64); 4] = [("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1000)];
 
 /// `null` for a topic that is not on Kafka.
 pub(super) fn of_topic(topic: &Value) -> Value {
@@ -58,9 +58,7 @@ fn positive(value: &Value) -> Value {
 }
 
 fn retention_text(milliseconds: i64) -> String {
-    let Ok(milliseconds) = u64::try_from(milliseconds) else { return "forever".to_owned() };
-    let (unit, size) = UNITS_MS.into_iter().find(|(_, size)| milliseconds % size == 0).unwrap_or(("ms", 1));
-    format!("{}{unit}", milliseconds / size)
+    u64::try_from(milliseconds).map_or(Span::FOREVER, Span::millis).to_string()
 }
 
 fn setting_text(value: &Value) -> Option<String> {

@@ -43,8 +43,7 @@ impl Names {
         loop {
             stem.truncate(NAME_CHARACTERS_MAX - suffix.len());
             let name = format!("{stem}{suffix}");
-            // Topic names collide when they differ only in case, or in `.` against `_`.
-            if self.0.insert(name.to_ascii_lowercase().replace('.', "_")) {
+            if self.0.insert(crate::catalog::folded(&name)) {
                 return name;
             }
             attempts += 1;

@@ -6,6 +6,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use serde_json::{Map, Value, json};
 
 use super::Names;
+use crate::catalog::schema::HOLD_NAMED_SCHEMAS;
 
 /// How many references one look-up may follow. Only a cycle needs more.
 const HOPS_MAX: usize = 64;
@@ -14,9 +15,6 @@ const ENCODED_IN_FRAGMENTS: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'$').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 /// Keywords that hold data, where a member called `$ref` is no reference.
 const DATA_KEYWORDS: &[&str] = &["const", "default", "enum", "example", "examples"];
-/// Keywords that hold schemas by name, where a member called `enum` is no keyword.
-const NAMING_KEYWORDS: &[&str] =
-    &["$defs", "definitions", "dependencies", "dependentSchemas", "patternProperties", "properties"];
 const JSON_SCHEMA_FORMATS: &[&str] = &["application/vnd.aai.asyncapi", "application/schema+"];
 
 /// Why a part of a document cannot be read.
@@ -53,7 +51,7 @@ fn each_schema(schema: &mut Value, pointer: &str, visit: &mut Visitor) {
             {
                 let pointer = inside(pointer, keyword);
                 match value {
-                    Value::Object(named) if NAMING_KEYWORDS.contains(&keyword.as_str()) => {
+                    Value::Object(named) if HOLD_NAMED_SCHEMAS.contains(&keyword.as_str()) => {
                         named.iter_mut().for_each(|(name, schema)| each_schema(schema, &inside(&pointer, name), visit));
                     }
                     _ => each_schema(value, &pointer, visit),

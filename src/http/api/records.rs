@@ -179,7 +179,7 @@ async fn write(
         return Err(Problem::new(
             StatusCode::UNPROCESSABLE_ENTITY,
             "draft",
-            format!("the topic is a draft; give it: {}", topic.lacking().join(", ")),
+            format!("the topic is a draft; give it: {}", topic.spec.lacking().join(", ")),
         ));
     }
     let mut records = Vec::new();
