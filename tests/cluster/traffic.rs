@@ -4,6 +4,7 @@ use std::{
     collections::BTreeSet,
     io::{BufRead, BufReader},
     ops::Range,
+    time::{Duration, Instant},
 };
 
 use reqwest::Method;
@@ -54,13 +55,20 @@ pub fn replies_reach_their_callers(nodes: &[Node], brokers: &str) {
 
 pub fn every_node_serves_every_room(nodes: &[Node]) {
     subscribe(nodes, "live", "{room: sales}");
+    // The mock cannot look up an offset by its time, so what comes before a node begins to read would be missed.
+    until("every node to read the topic", || {
+        send(&nodes[0], 99..100);
+        nodes.iter().all(|node| node.get("/api/v1/subscriptions/live").json["status"]["notified"].as_u64() > Some(0))
+    });
+    let deadline = Instant::now() + Duration::from_secs(60);
     let join = |node: &Node| BufReader::new(node.request(Method::GET, "/rooms/sales").send().unwrap());
     let clients: Vec<_> = nodes.iter().map(join).collect();
     (0..).zip(nodes).for_each(|(place, node)| send(node, place * 10..place * 10 + 10));
     for client in clients {
-        let data = client.lines().filter_map(|line| serde_json::from_str(line.unwrap().strip_prefix("data:")?).ok());
+        let lines = client.lines().take_while(|_| Instant::now() < deadline);
+        let data = lines.filter_map(|line| serde_json::from_str(line.unwrap().strip_prefix("data:")?).ok());
         let numbers = data.flat_map(|notification: Value| numbers_in(&notification).collect::<Vec<_>>());
-        assert_eq!(numbers.take(30).collect::<BTreeSet<_>>(), (0..30).collect());
+        assert_eq!(numbers.filter(|number| *number < 30).take(30).collect::<BTreeSet<_>>(), (0..30).collect());
     }
 }
 
