@@ -182,7 +182,7 @@ def real_payloads(bench: Bench) -> None:
 
 
 def _grown(bench: Bench, size: int, nowhere: str) -> Waybill:
-    """That many topics and routes, a tenth as many revisions of one route, and a hundred times as many waiting events."""
+    """That many topics and routes, a tenth as many revisions of one route, and 100 times as many waiting events."""
     server = Waybill(bench, nowhere)
     names = [f"bench.event.orders.{orders.letters(number)}" for number in range(size)]
     server.apply(
