@@ -9,7 +9,10 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use arc_swap::ArcSwap;
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 use rustix::process::{Resource, Rlimit};
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::{
+    runtime::{Builder, Handle, Runtime},
+    signal::unix::{SignalKind, signal},
+};
 
 use crate::{
     auth::{Gateway, GatewayError, Tokens},
@@ -68,31 +71,32 @@ pub fn run(mut config: Config, on_ready: impl FnOnce(&Arc<Governance>, &str)) ->
     let files = rustix::process::getrlimit(Resource::Nofile);
     let _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
     let metrics = PrometheusBuilder::new().set_buckets(&LATENCY_BUCKETS)?.install_recorder()?;
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let runtime = |name, threads| {
+        let mut builder = Builder::new_multi_thread();
+        builder.thread_name(name).worker_threads(threads).max_blocking_threads(128).enable_all().build()
+    };
     // Kafka's client, the store and subscriptions each have threads of their own, and need the other cores.
-    let threads = config
-        .threads
-        .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2)));
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(threads)
-        .max_blocking_threads(128)
-        .enable_all()
-        .build()?;
-    let outcome = runtime.block_on(serve(config, metrics, on_ready));
+    let inbound = runtime("inbound", config.threads.unwrap_or(cores.div_ceil(2)))?;
+    // Apart, so that no request waits behind a message to thousands of sockets.
+    let outbound = runtime("outbound", std::env::var("X_OUT").map_or(cores, |n| n.parse().unwrap()))?;
+    let outcome = inbound.block_on(serve(config, metrics, outbound.handle(), on_ready));
     // Everything that matters is synced by now, and a call to a frozen Kafka must not hold up the exit.
-    runtime.shutdown_background();
+    [inbound, outbound].into_iter().for_each(Runtime::shutdown_background);
     outcome
 }
 
 async fn serve(
     config: Config,
     metrics: PrometheusHandle,
+    outbound: &Handle,
     on_ready: impl FnOnce(&Arc<Governance>, &str),
 ) -> Result<(), AppError> {
     let (mut terminate, mut interrupt, mut hang_up) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?);
     let gateway = config.gateway.as_ref().map(Gateway::new).transpose()?;
     let server = Server::bind(&config)?;
-    let governance = assemble(config)?;
+    let governance = assemble(config, outbound)?;
     let services = &governance.services;
     let joined = services.config.cluster.as_ref().zip(services.broker.kafka.clone());
     let cluster = joined.map(|(cluster, kafka)| Cluster::join(&cluster.name, kafka, &governance)).transpose()?;
@@ -119,7 +123,7 @@ async fn serve(
         tracing::info!("stopping");
     };
     // On a worker, so that a new connection wakes no other thread.
-    let _ = tokio::spawn(server.run(Api::new(governance.clone(), gateway, metrics), stop)).await;
+    let _ = tokio::spawn(server.run(Api::new(governance.clone(), gateway, metrics), outbound.clone(), stop)).await;
 
     // Each part stops before those that it writes to.
     let _ = scheduler.shutdown().await;
@@ -133,7 +137,7 @@ async fn serve(
 }
 
 /// Nothing here waits for Kafka.
-fn assemble(config: Config) -> Result<Arc<Governance>, AppError> {
+fn assemble(config: Config, outbound: &Handle) -> Result<Arc<Governance>, AppError> {
     let (rules, cluster) =
         (Arc::new(Rules::new(&config)?), config.cluster.as_ref().map(|cluster| cluster.name.as_str()));
     let kafka = config.kafka.as_ref().map(|kafka| Kafka::connect(kafka, &config.limits)).transpose()?;
@@ -142,7 +146,13 @@ fn assemble(config: Config) -> Result<Arc<Governance>, AppError> {
     let (catalog, broker) = (Arc::new(ArcSwap::from_pointee(catalog)), Broker::new(kafka, store.clone()));
     let publisher = Publisher::start(broker.clone(), catalog.clone(), &config)?;
     let forwarder = Produced::forwarder(catalog.clone(), publisher.clone(), store.common_sealer().clone());
-    let deliveries = Deliveries::start(store.clone(), catalog.clone(), &config, forwarder)?;
+    let deliveries = Deliveries::start(
+        store.clone(),
+        catalog.clone(),
+        &config,
+        forwarder,
+        if std::env::var("X_DEL").is_ok() { Handle::current() } else { outbound.clone() },
+    )?;
     let rooms = Rooms::new(store.clone(), config.rooms.clone());
     let services = Services {
         tokens: Tokens::load(&store, &config.admin_token_file())?,

@@ -13,7 +13,7 @@ use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use tokio::sync::Notify;
+use tokio::{runtime::Handle, sync::Notify};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 pub use destination::Destination;
@@ -106,12 +106,18 @@ struct Shared {
     couriers: Mutex<HashMap<Arc<str>, Arc<Notify>>>,
     tasks: TaskTracker,
     stopping: CancellationToken,
-    runtime: tokio::runtime::Handle,
+    runtime: Handle,
 }
 
 impl Deliveries {
-    /// Resumes whatever was undelivered.
-    pub fn start(store: Store, catalog: Live, config: &Config, forwarder: Forwarder) -> Result<Self, SetupError> {
+    /// Resumes whatever was undelivered. Couriers run on `runtime`.
+    pub fn start(
+        store: Store,
+        catalog: Live,
+        config: &Config,
+        forwarder: Forwarder,
+        runtime: Handle,
+    ) -> Result<Self, SetupError> {
         let deliveries = Self(Arc::new(Shared {
             http: webhook::client(config.deliveries.timeout.duration())?,
             mailer: config
@@ -125,7 +131,7 @@ impl Deliveries {
             couriers: Mutex::default(),
             tasks: TaskTracker::new(),
             stopping: CancellationToken::new(),
-            runtime: tokio::runtime::Handle::current(),
+            runtime,
             store,
             catalog,
             forwarder,

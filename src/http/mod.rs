@@ -72,7 +72,7 @@ impl Site {
     }
 
     /// Ingress skips the router: it has one handler, and is nearly all of the traffic.
-    async fn answer(&self, request: Request<Incoming>, seat: &server::Seat) -> Response {
+    async fn answer(&self, request: Request<Incoming>) -> Response {
         let (api, path) = (&self.api, request.uri().path());
         if path.strip_prefix("/in").is_some_and(|rest| rest.is_empty() || rest.starts_with('/')) {
             return ingress::handle(api, request).await;
@@ -87,15 +87,14 @@ impl Site {
             )
             .into_response(),
             _ if page::serves(path) => page::file(&request),
-            _ => Box::pin(self.route(request.map(Body::new), seat)).await,
+            _ => Box::pin(self.route(request.map(Body::new))).await,
         }
     }
 
-    async fn route(&self, mut request: Request<Body>, seat: &server::Seat) -> Response {
+    async fn route(&self, mut request: Request<Body>) -> Response {
         let mut response = match access::caller(&self.api, &request) {
             Ok(token) => {
                 request.extensions_mut().insert(token);
-                request.extensions_mut().insert(seat.clone());
                 let Ok(response) = self.routes.clone().oneshot(request).await;
                 problem::uniform(response).await
             }

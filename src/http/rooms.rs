@@ -1,7 +1,7 @@
 //! Rooms on the wire: server-sent events, or a WebSocket.
 //!
-//! Messages are framed once for a whole room, so this writes bytes and not messages. Of what a client sends on a
-//! WebSocket, only pings and the close matter.
+//! Messages are framed once for a whole room, so this writes bytes and not messages, to the bare connection: a listener
+//! keeps none of the buffers that HTTP needed. Of what a client sends on a WebSocket, only pings and the close matter.
 
 use std::{
     io::{self, Cursor, IoSlice},
@@ -11,29 +11,22 @@ use std::{
 
 use axum::{
     Extension,
-    body::Body,
-    extract::{Path, Query, Request, State},
-    http::{StatusCode, header},
+    extract::{Path, Query, Request},
+    http::{Method, StatusCode, header, response::Parts},
     response::{IntoResponse, Response},
 };
 use bytes::Bytes;
-use futures_util::{StreamExt, stream};
-use hyper_util::rt::TokioIo;
 use serde::Deserialize;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
-    time::{Instant, Interval},
+    time::Instant,
 };
 use tungstenite::protocol::frame::{
     Frame, FrameHeader,
     coding::{Control, OpCode},
 };
 
-use super::{
-    Shared,
-    problem::Problem,
-    server::{Seat, Stream},
-};
+use super::{Shared, problem::Problem, server::Stream};
 use crate::{
     auth::Token,
     catalog::is_plain_name,
@@ -59,23 +52,13 @@ pub(super) fn check(token: &Token, name: &str) -> Result<(), Problem> {
     }
 }
 
-struct Member {
-    api: Shared,
+/// Marks the response to a request that may join. The server then hands the connection to [`attend`].
+#[derive(Clone)]
+pub(super) struct Admission {
     token: Arc<Token>,
-    listener: Listener,
-    heartbeat: Interval,
-}
-
-impl Member {
-    /// What to write next, where nothing means a heartbeat. `None` ends the connection. Dropping the future loses nothing.
-    async fn next(&mut self) -> Option<Vec<Bytes>> {
-        let frames = tokio::select! {
-            biased;
-            frames = self.listener.next() => frames.ok()?,
-            _ = self.heartbeat.tick() => Vec::new(),
-        };
-        self.api.services().tokens.is_valid(&self.token).then_some(frames)
-    }
+    room: String,
+    after: Option<String>,
+    framing: Framing,
 }
 
 /// Join a room
@@ -84,62 +67,79 @@ impl Member {
 #[utoipa::path(get, path = "/rooms/{room}", tag = "subscriptions", security(("token" = ["subscribe"])), params(("room" = String, Path), Resume),
     responses((status = 200, description = "One notification a message", content_type = "text/event-stream")))]
 pub(super) async fn join(
-    State(api): State<Shared>,
     Extension(token): Extension<Arc<Token>>,
-    Extension(seat): Extension<Seat>,
     Path(room): Path<String>,
     Query(resume): Query<Resume>,
-    mut request: Request,
+    request: Request,
 ) -> Result<Response, Problem> {
     check(&token, &room)?;
     let header = |name: &str| request.headers().get(name).and_then(|value| value.to_str().ok());
     let key = header("sec-websocket-key")
         .filter(|_| header("upgrade").is_some_and(|protocol| protocol.eq_ignore_ascii_case("websocket")));
     let after = header("last-event-id").or(resume.after.as_deref()).filter(|cursor| !cursor.is_empty());
-    let listener =
-        api.services().rooms.join(&room, after, if key.is_some() { Framing::WebSocket } else { Framing::EventStream });
-    let (cursor, stopping) = (listener.cursor(), api.stopping.clone());
-    let mut member =
-        Member { heartbeat: tokio::time::interval_at(Instant::now() + HEARTBEAT, HEARTBEAT), api, token, listener };
-    member.heartbeat.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-    let Some(accept) = key.map(|key| tungstenite::handshake::derive_accept_key(key.as_bytes())) else {
-        // A block with an id and no data gives the browser its place, so a reconnect before any message has no hole.
-        let opening = stream::iter([Bytes::from(format!("retry: 1000\nid: {cursor}\n\n"))]);
-        let messages = stream::unfold(member, |mut member| async {
-            let frames = member.next().await?;
-            Some((stream::iter(if frames.is_empty() { vec![Bytes::from_static(b":\n\n")] } else { frames }), member))
-        });
-        let body = Body::from_stream(
-            opening.chain(messages.flatten()).take_until(stopping.cancelled_owned()).map(io::Result::Ok),
-        );
-        return Ok((
-            [("content-type", "text/event-stream"), ("x-accel-buffering", "no"), ("waybill-cursor", &cursor)],
-            body,
-        )
-            .into_response());
+    let (framing, mut response) = match key.map(|key| tungstenite::handshake::derive_accept_key(key.as_bytes())) {
+        Some(accept) => {
+            let headers = [("connection", "upgrade"), ("upgrade", "websocket"), ("sec-websocket-accept", &accept)];
+            (Framing::WebSocket, (StatusCode::SWITCHING_PROTOCOLS, headers).into_response())
+        }
+        None => {
+            let headers = [("connection", "close"), ("content-type", "text/event-stream"), ("x-accel-buffering", "no")];
+            (Framing::EventStream, headers.into_response())
+        }
     };
-    let upgrade = hyper::upgrade::on(&mut request);
-    tokio::spawn(async move {
-        // Taking the bare stream lets go of the buffers that HTTP needed.
-        let Some((mut stream, unread)) = upgrade
-            .await
-            .ok()
-            .and_then(|upgraded| upgraded.downcast::<TokioIo<Stream>>().ok())
-            .map(|parts| (parts.io.into_inner(), parts.read_buf.to_vec()))
-        else {
-            return;
-        };
-        let _ = stopping.run_until_cancelled(converse(&mut stream, unread, &mut member)).await;
-        drop(seat);
-    });
-    let headers =
-        [(header::CONNECTION, "upgrade"), (header::UPGRADE, "websocket"), (header::SEC_WEBSOCKET_ACCEPT, &accept)];
-    Ok((StatusCode::SWITCHING_PROTOCOLS, headers, [("waybill-cursor", cursor.as_str())]).into_response())
+    if request.method() == Method::GET {
+        response.extensions_mut().insert(Admission { token, room, after: after.map(String::from), framing });
+    }
+    Ok(response)
 }
 
-async fn converse(stream: &mut Stream, mut unread: Vec<u8>, member: &mut Member) -> io::Result<()> {
-    let mut scratch = [0; 128];
+/// Joins the room, and gives the work that answers the request and then carries the room's messages.
+pub(super) fn attend(
+    api: Shared,
+    response: &Parts,
+    mut stream: Stream,
+    unread: Vec<u8>,
+) -> Option<impl Future<Output = ()> + use<>> {
+    let Admission { token, room, after, framing } = response.extensions.get().cloned()?;
+    let listener = api.services().rooms.join(&room, after.as_deref(), framing);
+    let opening = opening(response, &listener.cursor(), framing);
+    Some(async move {
+        let conversation = async {
+            write(&mut stream, &[opening]).await?;
+            converse(&mut stream, unread, listener, || api.services().tokens.is_valid(&token)).await?;
+            stream.shutdown().await
+        };
+        api.stopping.run_until_cancelled(conversation).await;
+    })
+}
+
+/// An event stream has no length: it ends with its connection.
+fn opening(response: &Parts, cursor: &str, framing: Framing) -> Bytes {
+    let mut bytes = format!("HTTP/1.1 {}\r\nwaybill-cursor: {cursor}\r\n", response.status).into_bytes();
+    for (name, value) in response.headers.iter().filter(|(name, _)| *name != header::CONTENT_LENGTH) {
+        bytes.extend([name.as_str().as_bytes(), b": ", value.as_bytes(), b"\r\n"].concat());
+    }
+    bytes.extend(b"\r\n");
+    if framing == Framing::EventStream {
+        // A block with an id and no data gives the browser its place, so a reconnect before any message has no hole.
+        bytes.extend(format!("retry: 1000\nid: {cursor}\n\n").bytes());
+    }
+    bytes.into()
+}
+
+async fn converse(
+    stream: &mut Stream,
+    mut unread: Vec<u8>,
+    mut listener: Listener,
+    is_allowed: impl Fn() -> bool,
+) -> io::Result<()> {
+    let (mut scratch, is_websocket) = ([0; 128], listener.framing() == Framing::WebSocket);
+    let mut heartbeat = tokio::time::interval_at(Instant::now() + HEARTBEAT, HEARTBEAT);
+    heartbeat.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     loop {
+        if !is_websocket {
+            unread.clear();
+        }
         while let Some((opcode, payload)) = take_frame(&mut unread)? {
             match opcode {
                 OpCode::Control(Control::Ping) => write(stream, &[framed(Frame::pong(payload))]).await?,
@@ -150,16 +150,23 @@ async fn converse(stream: &mut Stream, mut unread: Vec<u8>, member: &mut Member)
                 _ => {}
             }
         }
-        tokio::select! {
+        let frames = tokio::select! {
             count = stream.read(&mut scratch) => match count? {
                 0 => return Ok(()),
-                count => unread.extend_from_slice(&scratch[..count]),
+                count => {
+                    unread.extend_from_slice(&scratch[..count]);
+                    continue;
+                }
             },
-            frames = member.next() => match frames {
-                Some(frames) if frames.is_empty() => write(stream, &[framed(Frame::ping(Bytes::new()))]).await?,
-                Some(frames) => write(stream, &frames).await?,
-                None => return write(stream, &[framed(Frame::close(None))]).await,
-            },
+            frames = listener.next() => frames.ok(),
+            _ = heartbeat.tick() => {
+                Some(vec![if is_websocket { framed(Frame::ping(Bytes::new())) } else { Bytes::from_static(b":\n\n") }])
+            }
+        };
+        match frames.filter(|_| is_allowed()) {
+            Some(frames) => write(stream, &frames).await?,
+            None if is_websocket => return write(stream, &[framed(Frame::close(None))]).await,
+            None => return Ok(()),
         }
     }
 }

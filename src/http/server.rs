@@ -1,13 +1,24 @@
 //! Connections: accepting, TLS, their limits, and a graceful end.
 
-use std::{convert::Infallible, io, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    future::{pending, poll_fn},
+    io,
+    net::SocketAddr,
+    pin::{Pin, pin},
+    sync::{Arc, OnceLock},
+    task::{Context, Poll},
+    time::Duration,
+};
 
-use axum::http::{HeaderName, HeaderValue, Request};
+use axum::http::{HeaderName, HeaderValue, Request, response::Parts};
+use futures_util::FutureExt;
 use hyper::{body::Incoming, server::conn::http1};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use openssl::pkey::PKey;
 use tokio::{
     net::{TcpListener, TcpSocket, TcpStream},
+    runtime::Handle,
     sync::{OwnedSemaphorePermit, Semaphore},
 };
 use tokio_native_tls::{TlsAcceptor, TlsStream, native_tls};
@@ -15,7 +26,7 @@ use tokio_util::{either::Either, task::TaskTracker};
 use tower::{Layer, ServiceExt};
 use tower_http::cors::{AllowHeaders, AllowMethods, AllowOrigin, CorsLayer};
 
-use super::{Api, Site};
+use super::{Api, Site, rooms};
 use crate::config::{self, Config, TextError, read_text};
 
 const BUFFER_BYTES_MAX: usize = 64 << 10;
@@ -26,12 +37,6 @@ const BUSY: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\nconn
     {\"status\":503,\"code\":\"busy\",\"title\":\"Service Unavailable\",\"detail\":\"too many connections\"}";
 
 pub(super) type Stream = Either<TcpStream, Box<TlsStream<TcpStream>>>;
-
-/// A connection's place within `limits.connections`. A WebSocket keeps it after its request has ended.
-#[derive(Clone)]
-pub(super) struct Seat {
-    _permit: Arc<OwnedSemaphorePermit>,
-}
 
 #[derive(Debug, thiserror::Error)]
 pub enum ServerError {
@@ -57,6 +62,7 @@ struct Serving {
     tls: Option<TlsAcceptor>,
     cors: Option<CorsLayer>,
     request_time: Duration,
+    outbound: Handle,
 }
 
 impl Server {
@@ -81,8 +87,8 @@ impl Server {
         format!("{}://{address}", if self.tls.is_some() { "https" } else { "http" })
     }
 
-    /// Serves until `stop` is ready, and then lets the requests that are under way finish.
-    pub async fn run(self, api: Api, stop: impl Future<Output = ()>) {
+    /// Serves until `stop` is ready, and then lets the requests that are under way finish. Rooms' listeners move to `outbound`.
+    pub async fn run(self, api: Api, outbound: Handle, stop: impl Future<Output = ()>) {
         let (seats, connections) =
             (Arc::new(Semaphore::new(self.limits.connections.min(Semaphore::MAX_PERMITS))), TaskTracker::new());
         let serving = Arc::new(Serving {
@@ -90,6 +96,7 @@ impl Server {
             tls: self.tls,
             cors: self.cors,
             request_time: self.limits.request_time.duration(),
+            outbound,
         });
         let mut stop = pin!(stop);
         loop {
@@ -98,9 +105,7 @@ impl Server {
                 () = &mut stop => break,
             };
             match (accepted, seats.clone().try_acquire_owned()) {
-                (Ok((socket, _)), Ok(permit)) => {
-                    drop(connections.spawn(serving.clone().connection(socket, Seat { _permit: permit.into() })))
-                }
+                (Ok((socket, _)), Ok(seat)) => drop(connections.spawn(serving.clone().connection(socket, seat))),
                 (Ok((socket, _)), Err(_)) => {
                     metrics::counter!("waybill_refusals_total", "code" => "busy").increment(1);
                     let _ = socket.into_std().and_then(|mut socket| {
@@ -121,7 +126,8 @@ impl Server {
 }
 
 impl Serving {
-    async fn connection(self: Arc<Self>, socket: TcpStream, seat: Seat) {
+    /// `seat` is the connection's place within `limits.connections`.
+    async fn connection(self: Arc<Self>, socket: TcpStream, seat: OwnedSemaphorePermit) {
         let _ = socket.set_nodelay(true);
         // The kernel drops a peer that takes nothing for this long, which no timer around a request would see.
         #[cfg(target_os = "linux")]
@@ -136,23 +142,41 @@ impl Serving {
                 _ => return,
             },
         };
-        let (site, seat) = (&self.site, &seat);
-        let answer =
-            move |request: Request<Incoming>| async move { Ok::<_, Infallible>(site.answer(request, seat).await) };
-        let service = hyper::service::service_fn(|request| match &self.cors {
-            None => Either::Left(answer(request)),
-            Some(cors) => Either::Right(Box::pin(cors.layer(tower::service_fn(answer)).oneshot(request))),
+        let (site, cors, admitted) = (&self.site, &self.cors, &OnceLock::new());
+        let answer = move |request: Request<Incoming>| async move { Ok::<_, Infallible>(site.answer(request).await) };
+        let service = hyper::service::service_fn(|request| async move {
+            let Ok(response) = match cors {
+                None => answer(request).await,
+                Some(cors) => Box::pin(cors.layer(tower::service_fn(answer)).oneshot(request)).await,
+            };
+            if response.extensions().get::<rooms::Admission>().is_none() {
+                return Ok::<_, Infallible>(response);
+            }
+            let _ = admitted.set(response.into_parts().0);
+            pending().await
         });
         let mut builder = http1::Builder::new();
         builder.timer(TokioTimer::new()).header_read_timeout(self.request_time).max_buf_size(BUFFER_BYTES_MAX);
         builder.max_header_size(HEAD_BYTES_MAX);
-        let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service).with_upgrades());
+        let mut connection = builder.serve_connection(TokioIo::new(stream), service);
+        // HTTP is over when the connection closes, or when a room takes it.
+        let speak_http = |connection: &mut http1::Connection<_, _>, context: &mut Context<'_>| {
+            let is_over = Pin::new(connection).poll(context).is_ready() || admitted.get().is_some();
+            if is_over { Poll::Ready(()) } else { Poll::Pending }
+        };
         tokio::select! {
             biased;
-            _ = &mut connection => return,
-            () = site.api.stopping.cancelled() => connection.as_mut().graceful_shutdown(),
+            () = poll_fn(|context| speak_http(&mut connection, context)) => {}
+            () = site.api.stopping.cancelled() => {
+                Pin::new(&mut connection).graceful_shutdown();
+                return poll_fn(|context| speak_http(&mut connection, context)).await;
+            }
         }
-        let _ = connection.await;
+        let http1::Parts { io, read_buf, .. } = connection.into_parts();
+        let attend = |response: &Parts| rooms::attend(site.api.clone(), response, io.into_inner(), read_buf.to_vec());
+        if let Some(listening) = admitted.get().and_then(attend) {
+            self.outbound.spawn(listening.map(|()| drop(seat)));
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use tungstenite::protocol::frame::{
     coding::{Data, OpCode},
 };
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Framing {
     EventStream,
     WebSocket,

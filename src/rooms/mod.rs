@@ -144,6 +144,10 @@ impl Listener {
         burst::cursor(self.shared.store.id(), self.position)
     }
 
+    pub fn framing(&self) -> Framing {
+        self.framing
+    }
+
     /// Waits for messages, and gives all that have piled up, framed for the wire. Dropping the future loses nothing.
     pub async fn next(&mut self) -> Result<Vec<Bytes>, StoreError> {
         if std::mem::take(&mut self.is_lost) {

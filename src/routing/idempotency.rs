@@ -13,7 +13,6 @@ use crate::{
     store::{self, Batch, Key},
 };
 
-const SPACE: &str = "keys";
 const KEPT: Span = Span::hours(24);
 const KEY_BYTES_MAX: usize = 255;
 
@@ -43,8 +42,7 @@ pub(super) struct Receipt {
 impl Receipt {
     pub fn of(&self, answer: &Answer) -> Batch {
         let mut batch = Batch::default();
-        batch.put_until(
-            SPACE,
+        batch.journal(
             self.key,
             self.expires_ms,
             store::encode(&Remembered { fingerprint: self.fingerprint, answer: answer.clone() }),
@@ -80,7 +78,7 @@ impl Router {
         let [method, query, callback_url] = [request.method.as_str(), query, callback_url].map(str::as_bytes);
         let fingerprint = derived_id([method, query, callback_url, &request.body]).into_bytes();
         let remembered =
-            store.get(SPACE, key).and_then(|row| row.map(|bytes| store::decode::<Remembered>(&bytes)).transpose());
+            store.journaled(key).and_then(|row| row.map(|bytes| store::decode::<Remembered>(&bytes)).transpose());
         match remembered.map_err(|_| PublishError::Unavailable)? {
             Some(first) if first.fingerprint == fingerprint => {
                 metrics::counter!("waybill_repeats_total").increment(1);

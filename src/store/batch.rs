@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::Key;
+use super::{Key, journal::Row};
 
 #[derive(Default)]
 pub struct Batch(pub(super) Vec<Write>);
@@ -17,6 +17,8 @@ pub(super) enum Write {
     Dequeue { lane: Arc<str>, number: u64 },
     Put { space: Arc<str>, key: Key, expires_ms: u64, value: Vec<u8> },
     Delete { space: Arc<str>, key: Key, if_expired: bool },
+    Journal(Key, Row),
+    FileJournal,
 }
 
 /// Which of a log's oldest frames to remove. A frame that a cursor has not passed always stays.

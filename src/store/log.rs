@@ -7,7 +7,7 @@ use redb::ReadableTable;
 
 use super::{
     CURSORS, FRAMES, Store, StoreError, Trim, allocated,
-    seal::{Place, stamp},
+    seal::{Place, Sealer, stamp},
     wall_ms,
     writer::Writing,
 };
@@ -56,8 +56,7 @@ impl Store {
             for row in table.range((log, chunk.next + 1)..=(log, extent.next))? {
                 let (key, stored) = row?;
                 let (end, stored) = (key.value().1, stored.value());
-                let opened = self.shared.secrets.own.open_at(Place::Frame(log, end), stored);
-                let Some(mut entries) = opened.ok().and_then(|plain| split(plain.into())) else {
+                let Some(mut entries) = open_frame(&self.shared.secrets.own, log, end, stored) else {
                     chunk.damaged = Some(chunk.next..end);
                     chunk.next = end;
                     break;
@@ -120,6 +119,10 @@ impl Store {
             self.commit(batch).await?;
         }
     }
+}
+
+pub(super) fn open_frame(sealer: &Sealer, log: &str, end: u64, stored: &[u8]) -> Option<Vec<Bytes>> {
+    split(sealer.open_at(Place::Frame(log, end), stored).ok()?.into())
 }
 
 fn split(mut plain: Bytes) -> Option<Vec<Bytes>> {

@@ -10,6 +10,7 @@
 mod batch;
 mod dead_letters;
 mod disk;
+mod journal;
 mod keys;
 mod log;
 mod maintenance;
@@ -130,6 +131,7 @@ impl Extents {
 struct Shared {
     database: arc_swap::ArcSwapOption<Database>,
     extents: RwLock<Extents>,
+    journal: RwLock<journal::Journal>,
     secrets: open::Secrets,
     disk: disk::Disk,
     /// The steady clock's reading when the store was opened.

@@ -13,7 +13,7 @@ use redb::{Builder, Database, DatabaseError, ReadableDatabase, ReadableTable, Wr
 
 use super::{
     CURSORS, EXTENTS, Extent, Extents, FRAMES, ITEMS, META, MasterKey, ROWS, Sealer, Shared, Store, StoreError,
-    disk::Disk, guarded, keys, writer::Writer,
+    disk::Disk, guarded, journal::Journal, keys, writer::Writer,
 };
 
 /// Raised with each change to what is stored. A migration from the earlier formats belongs in `unlock`.
@@ -75,6 +75,7 @@ impl Store {
         let (extents, clock_ms, _) = load_counts(&database)?;
         disk.measure();
         let shared = Arc::new(Shared {
+            journal: RwLock::new(Journal::load(&database, &secrets.own)?),
             database: Some(Arc::new(database)).into(),
             extents: RwLock::new(extents),
             secrets,

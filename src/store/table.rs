@@ -46,6 +46,7 @@ impl Store {
 
     /// Removes expired rows, a stretch at a time. Blocks.
     pub fn sweep(&self) -> Result<(), StoreError> {
+        self.sweep_journal()?;
         let mut from = Some((String::new(), 0));
         while let Some((space, key)) = from.take() {
             let (mut batch, now_ms) = (Batch::default(), self.steady_ms());

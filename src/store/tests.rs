@@ -99,6 +99,7 @@ fn workload(store: &Store) -> u64 {
         batch.set_cursor("log", "reader", Some(*round));
         batch.enqueue("lane", 0, encode(round));
         batch.put("space", store.key(&[&round.to_le_bytes()]), encode(round));
+        batch.journal(store.key(&[&round.to_le_bytes()]), u64::MAX, encode(round));
         store.commit_blocking(batch).is_ok()
     };
     (0..ROUNDS).take_while(commits).count() as u64
@@ -112,7 +113,8 @@ fn rounds_kept(store: &Store) -> u64 {
     assert_eq!(store.cursor("log", "reader").unwrap(), kept.checked_sub(1));
     assert_eq!((store.read_lane("lane", 0, 100).unwrap().len() as u64, store.extent("lane").count()), (kept, kept));
     for round in 0..ROUNDS {
-        assert_eq!(store.get("space", store.key(&[&round.to_le_bytes()])).unwrap().is_some(), round < kept);
+        let (key, expected) = (store.key(&[&round.to_le_bytes()]), (round < kept).then(|| encode(&round)));
+        assert_eq!([store.get("space", key).unwrap(), store.journaled(key).unwrap()], [expected.clone(), expected]);
     }
     kept
 }
@@ -188,6 +190,45 @@ fn an_expired_row_is_absent_and_a_sweep_leaves_the_others() {
     assert_eq!((store.get("space", old).unwrap(), store.verify(&mut |_, _| {}).unwrap().checked), (None, 2));
     store.sweep().unwrap();
     assert_eq!((store.get("space", new).unwrap(), store.verify(&mut |_, _| {}).unwrap().checked), (Some(vec![2]), 1));
+}
+
+#[test]
+fn journaled_rows_are_all_found_over_many_laps_and_power_cuts_while_their_log_stays_short() {
+    let (mut disk, random) = (FakeDisk::default(), &mut StdRng::seed_from_u64(2));
+    let value = |number: u32| number.to_le_bytes().repeat(4000);
+    let mut written = 0u32;
+    for _ in 0..3 {
+        let store = disk.open().unwrap();
+        for _ in 0..20 {
+            let mut batch = Batch::default();
+            for _ in 0..random.random_range(1..100) {
+                batch.journal(store.key(&[&written.to_le_bytes()]), u64::MAX, value(written));
+                written += 1;
+            }
+            store.commit_blocking(batch).unwrap();
+        }
+        disk = disk.after_the_cut(random);
+        for store in [store, disk.after_the_cut(random).open().unwrap()] {
+            let found = |number: u32| store.journaled(store.key(&[&number.to_le_bytes()])).unwrap();
+            assert!((0..written).all(|number| found(number) == Some(value(number))));
+            assert_eq!(found(written), None);
+        }
+    }
+    assert!(disk.open().unwrap().extent("journal").count() < u64::from(written) * 2 / 3);
+}
+
+#[test]
+fn an_expired_row_leaves_an_idle_journal_and_the_others_stay() {
+    let store = FakeDisk::default().open().unwrap();
+    let (old, new) = (store.key(&[b"old"]), store.key(&[b"new"]));
+    let mut batch = Batch::default();
+    batch.journal(old, store.steady_ms(), vec![1]);
+    batch.journal(new, u64::MAX, vec![2]);
+    store.commit_blocking(batch).unwrap();
+    assert_eq!((store.journaled(old).unwrap(), store.extent("journal").count()), (None, 2));
+    store.sweep().unwrap();
+    assert_eq!((store.journaled(new).unwrap(), store.extent("journal").count()), (Some(vec![2]), 0));
+    assert_eq!(store.verify(&mut |_, _| {}).unwrap().checked, 1);
 }
 
 #[test]

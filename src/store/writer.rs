@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashMap,
+    mem::take,
     sync::{
         Arc,
         mpsc::{Receiver, RecvTimeoutError},
@@ -13,9 +14,10 @@ use redb::{ReadableTable, Table};
 use tokio::sync::oneshot;
 
 use super::{
-    Batch, CURSORS, EXTENTS, Extent, FRAMES, ITEMS, META, Positions, ROWS, Shared, StoreError, allocated,
+    Batch, CURSORS, EXTENTS, Extent, FRAMES, ITEMS, Key, META, Positions, ROWS, Shared, StoreError, allocated,
     batch::Write,
     guarded,
+    journal::{Journal, Turn},
     open::{self, Opener, meta},
     seal::{Place, stamp},
 };
@@ -45,6 +47,7 @@ pub(super) struct Writing<'t> {
     items: Table<'t, (&'static str, u64), &'static [u8]>,
     rows: Table<'t, (&'static str, u128), &'static [u8]>,
     changed: HashMap<Arc<str>, Option<Extent>>,
+    pub turn: Turn,
     next_item: u64,
 }
 
@@ -107,14 +110,15 @@ impl Writer {
         }
     }
 
-    /// A failed commit may still be in the file, so the counts are read again too.
+    /// A failed commit may still be in the file, so the counts and the journal are read again too.
     fn reopen(&mut self) {
         let reopened = guarded(|| {
             self.release_file();
             let reopened = (self.opener)()?;
-            Ok((open::load_counts(&reopened)?, reopened))
+            Ok((open::load_counts(&reopened)?, Journal::load(&reopened, &self.shared.secrets.own)?, reopened))
         });
-        if let Ok(((extents, _, next_item), reopened)) = reopened {
+        if let Ok(((extents, _, next_item), journal, reopened)) = reopened {
+            *self.shared.journal.write() = journal;
             (*self.shared.extents.write(), self.next_item) = (extents, next_item);
             self.shared.database.store(Some(Arc::new(reopened)));
         }
@@ -139,13 +143,15 @@ impl Writer {
             items: transaction.open_table(ITEMS)?,
             rows: transaction.open_table(ROWS)?,
             changed: HashMap::new(),
+            turn: Turn::default(),
             next_item: self.next_item,
         };
         let positions = batches
             .into_iter()
             .map(|batch| batch.0.into_iter().filter_map(|write| writing.apply(write).transpose()).collect())
             .collect::<Result<_, _>>()?;
-        let (changed, next_item) = (std::mem::take(&mut writing.changed), writing.next_item);
+        writing.write_journal()?;
+        let (changed, turn, next_item) = (take(&mut writing.changed), take(&mut writing.turn), writing.next_item);
         drop(writing);
         {
             let mut table = transaction.open_table(EXTENTS)?;
@@ -162,6 +168,7 @@ impl Writer {
         transaction.commit()?;
         metrics::counter!("waybill_store_commits_total").increment(1);
         self.next_item = next_item;
+        self.shared.journal.write().take(turn);
         let mut extents = self.shared.extents.write();
         changed.iter().for_each(|(name, extent)| extents.set(name, *extent));
         Ok(positions)
@@ -200,11 +207,9 @@ impl Writing<'_> {
                 }
             }
             Write::Dequeue { lane, number } => drop(self.dequeue(&lane, number)?),
-            Write::Put { space, key, expires_ms, value } => {
-                let sealed =
-                    sealer.seal_at(Place::Row(&space, key.0), expires_ms, value.len(), |out| out.extend(value));
-                self.rows.insert((&*space, key.0), &*sealed)?;
-            }
+            Write::Put { space, key, expires_ms, value } => self.put(&space, key, expires_ms, &value)?,
+            Write::Journal(key, row) => self.turn.added.push((key, row)),
+            Write::FileJournal => self.turn.files_all = true,
             Write::Delete { space, key, if_expired } => {
                 let now_ms = self.shared.steady_ms();
                 if !if_expired || self.rows.get((&*space, key.0))?.is_some_and(|row| stamp(row.value()) <= now_ms) {
@@ -213,6 +218,12 @@ impl Writing<'_> {
             }
         }
         Ok(None)
+    }
+
+    pub fn put(&mut self, space: &str, key: Key, expires_ms: u64, value: &[u8]) -> Result<(), StoreError> {
+        let place = Place::Row(space, key.0);
+        let sealed = self.shared.secrets.own.seal_at(place, expires_ms, value.len(), |out| out.extend(value));
+        Ok(self.rows.insert((space, key.0), &*sealed).map(drop)?)
     }
 
     fn dequeue(&mut self, lane: &Arc<str>, number: u64) -> Result<bool, StoreError> {

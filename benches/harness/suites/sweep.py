@@ -66,13 +66,16 @@ def slow_disk(bench: Bench) -> None:
     bench.at_least(0.5, f"Rate with {SYNC_MS} ms syncs / without", slow["rate"] / quick["rate"])
 
 
-def far_kafka(bench: Bench) -> None:
-    """Batches on 128 connections, with a proxy that adds 50 ms to each round trip between Waybill and Kafka. The
-    proxy takes its CPU from the same machine."""
-    server, topic = waybill.on_kafka(bench, brokers=peers.long_wire(bench, ROUND_TRIP_MS)[1])
-    servers = {"Kafka near": waybill.router(bench), "Kafka far": server.endpoint(topic)}
-    near, far = compare(bench, servers, DEEP_BATCHES).values()
-    bench.at_least(0.5, f"Rate with Kafka {ROUND_TRIP_MS} ms away / near", far["rate"] / near["rate"])
+def far_kafka(partitions: int, connections: int, bench: Bench) -> None:
+    """Batches, with a proxy that adds 50 ms to each round trip between Waybill and Kafka. The proxy takes its CPU from
+    the same machine."""
+    servers = {}
+    for name, brokers in {"Kafka near": None, "Kafka far": peers.long_wire(bench, ROUND_TRIP_MS)[1]}.items():
+        server, topic = waybill.on_kafka(bench, {"partitions": partitions}, brokers=brokers)
+        servers[name] = server.endpoint(topic)
+    near, far = compare(bench, servers, replace(BATCH, connections=connections)).values()
+    what = f"Rate with Kafka {ROUND_TRIP_MS} ms away / near, {partitions} partitions and {connections} connections"
+    bench.at_least(0.5, what, far["rate"] / near["rate"])
 
 
 def _load_page(server: waybill.Waybill) -> Figures:
@@ -135,6 +138,7 @@ SCENARIOS: dict[str, Scenario] = {
     "size-500kb": partial(sizes, 500 * orders.KB),
     "modes": modes,
     "slow-disk": slow_disk,
-    "far-kafka": far_kafka,
+    "far-kafka": partial(far_kafka, 3, 128),
+    "far-kafka-wide": partial(far_kafka, 12, 384),
     "commands": commands,
 }
