@@ -11,7 +11,7 @@ use super::{
     kafka::{Reader, Seek},
     local,
 };
-use crate::store::{Batch, wall_ms};
+use crate::store::{Batch, StoreError, wall_ms};
 
 const POLL_BYTES: usize = 2 << 20;
 const LOOK_AGAIN_WHILE_WAITING: Duration = Duration::from_millis(250);
@@ -55,6 +55,7 @@ struct Followed {
     origin: Origin,
     next: Offsets,
     is_attached: bool,
+    is_damaged: bool,
 }
 
 pub struct Feed {
@@ -86,7 +87,8 @@ impl Feed {
     /// Starts, or starts again, to follow a topic. A partition that `offsets` lacks is new, and is read from its start.
     pub fn follow(&mut self, topic: &Arc<str>, home: Home, offsets: Offsets, origin: Origin) {
         self.unfollow(topic);
-        self.topics.insert(topic.clone(), Followed { home, origin, next: offsets, is_attached: false });
+        self.topics
+            .insert(topic.clone(), Followed { home, origin, next: offsets, is_attached: false, is_damaged: false });
         self.look_at = Instant::now();
     }
 
@@ -197,7 +199,21 @@ impl Feed {
             let (share, before) = (POLL_BYTES / followed.next.len().max(1), polled.records.len());
             for (partition, next) in &mut followed.next {
                 let start = *next;
-                let missed = local::read(&self.broker.store, (name, *partition), next, share, &mut polled.records)?;
+                let missed = match local::read(&self.broker.store, (name, *partition), next, share, &mut polled.records)
+                {
+                    // A damaged page cannot be passed over. It holds up its own partition alone.
+                    Err(StoreError::Damaged) => {
+                        if !std::mem::replace(&mut followed.is_damaged, true) {
+                            tracing::error!(
+                                topic = &**name,
+                                partition,
+                                "a partition is damaged; run `waybill store verify`"
+                            );
+                        }
+                        continue;
+                    }
+                    other => other?,
+                };
                 polled.gaps.extend(missed.map(|offsets| Gap { topic: name.clone(), partition: *partition, offsets }));
                 polled.moved.extend((*next != start).then(|| name.clone()));
             }

@@ -1,6 +1,8 @@
 //! The catalog: what users declare, checked and compiled into the snapshot that the hot path reads. No I/O.
 
 mod contract;
+mod events;
+mod fields;
 mod naming;
 mod problem;
 mod route;
@@ -17,6 +19,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub use contract::{Incoming, Refusal};
+pub use fields::MASK;
 pub use naming::{BadPattern, NamingPolicy, folded, is_plain_name, is_topic_name};
 pub use problem::Problem;
 pub use route::{REQUEST_FACTS, Route};
@@ -72,6 +75,7 @@ pub struct Edit {
 }
 
 /// The settings that compiling depends on.
+#[derive(Clone)]
 pub struct Rules {
     pub naming: NamingPolicy,
     pub has_kafka: bool,

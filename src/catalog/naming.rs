@@ -12,6 +12,7 @@ const SUFFIXES: [&str; 3] = [".retry", ".dlt", ".reply"];
 #[error("setting `naming`: {0}")]
 pub struct BadPattern(String);
 
+#[derive(Clone)]
 pub struct NamingPolicy {
     ordinary: Regex,
     orchestration: Regex,

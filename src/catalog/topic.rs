@@ -3,23 +3,18 @@
 use std::sync::Arc;
 
 use jsonschema::{Validator, error::ValidationErrorKind, json::JsonText};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{
     Rules,
     problem::Report,
     route::REQUEST_FACTS,
-    spec::{Ack, EventSpec, Guarantee, KeySpec, Storage, TopicSpec},
+    spec::{Ack, Guarantee, KeySpec, Storage, TopicSpec},
 };
 use crate::{
     condition::Condition,
     config::Span,
-    event::{
-        FieldPath, Step,
-        change::{self, Format},
-        envelope::Envelope,
-        json::{self, Node, Selection},
-    },
+    event::{change::Format, envelope::Envelope},
 };
 
 /// Where responders write the results of requests that have a callback.
@@ -114,74 +109,6 @@ impl Topic {
 
     pub fn domain(&self) -> &str {
         self.spec.domain.as_deref().unwrap_or_else(|| self.name.split('.').next().unwrap_or_default())
-    }
-
-    /// A record's value with a mark in place of each sensitive field.
-    pub fn masked(&self, value: Node<'_>) -> Vec<u8> {
-        // Other producers may write a payload bare, so a field is hidden wherever it could be.
-        const WRAPPERS: [Option<&str>; 3] = [None, Some("payload"), Some("data")];
-        let holders = WRAPPERS
-            .into_iter()
-            .flat_map(|wrapper| self.property_holders().iter().map(move |holder| (wrapper, *holder)));
-        let paths = holders.flat_map(|(wrapper, holder)| {
-            let steps = wrapper.into_iter().chain(holder.iter().copied()).map(|name| Step::Member(name.into()));
-            self.spec
-                .sensitive
-                .iter()
-                .map(move |field| steps.clone().chain(field.0.iter().cloned()).collect::<Vec<_>>())
-        });
-        let (mut paths, mut out): (Vec<_>, _) = (paths.collect(), Vec::new());
-        if self.spec.format == Format::Change {
-            for wrapper in WRAPPERS.map(|wrapper| wrapper.map(String::from)) {
-                let payload = json::descend(value, wrapper.as_slice());
-                let metric = payload.and_then(|payload| json::string(json::member(payload, "metric_name")?));
-                let is_hidden = |field: &FieldPath| {
-                    field.head().is_some_and(|name| name == "metric_value" || Some(name) == metric.as_deref())
-                };
-                if self.spec.sensitive.iter().any(is_hidden) {
-                    paths.push(
-                        wrapper
-                            .iter()
-                            .map(String::as_str)
-                            .chain(["metric_value"])
-                            .map(|name| Step::Member(name.into()))
-                            .collect(),
-                    );
-                }
-            }
-        }
-        Selection { keep: None, hide: paths.iter().map(Vec::as_slice).collect(), mask: Some("\"•••\"") }
-            .copy(value, &mut out);
-        out
-    }
-
-    /// The members of a raw payload under which this format keeps an entity's properties.
-    fn property_holders(&self) -> &'static [&'static [&'static str]] {
-        match self.spec.format {
-            Format::Json | Format::Iceberg | Format::Nessie => &[&[]],
-            Format::Change => &[&["entity_properties"], &["old_values"], &["new_values"]],
-            Format::Debezium => &[&["before"], &["after"], &["payload", "before"], &["payload", "after"]],
-            Format::Canal => &[&["data"], &["old"]],
-        }
-    }
-
-    /// The field of this topic that a rule's read depends on, if any.
-    pub fn field_of(&self, read: &FieldPath) -> Option<FieldPath> {
-        let rest = || FieldPath(read.0.get(1..).unwrap_or_default().to_vec());
-        match read.head() {
-            None => Some(FieldPath::whole()),
-            Some("number") => self.field_of(&rest()),
-            Some("property" | "changed") => Some(rest()),
-            Some("payload") if !self.holds_changes() => Some(rest()),
-            Some("payload") => match rest().head() {
-                Some("entity_properties" | "old_values" | "new_values" | "before" | "after") => {
-                    Some(FieldPath(read.0[2..].to_vec()))
-                }
-                Some(name) if change::MEMBERS.contains(&name) || ["op", "source", "id"].contains(&name) => None,
-                _ => Some(rest()),
-            },
-            Some(_) => None,
-        }
     }
 }
 
@@ -315,34 +242,5 @@ pub(super) fn child_of(parent: &TopicSpec, name: &str) -> TopicSpec {
         delivery: Guarantee::AtLeastOnce,
         allow: Default::default(),
         ..parent.clone()
-    }
-}
-
-pub(super) fn schema_of_events(events: &[&Arc<EventSpec>]) -> Value {
-    let schema_of = |event: &&Arc<EventSpec>| {
-        let mut schema = json!({"type": "object"});
-        for field in &event.fields {
-            let leaf = field.name.0.iter().fold(&mut schema, |parent, step| match step {
-                Step::Items => {
-                    parent["type"] = "array".into();
-                    &mut parent["items"]
-                }
-                Step::Member(name) => {
-                    parent["type"] = "object".into();
-                    if field.required {
-                        let mut names = parent["required"].as_array().cloned().unwrap_or_default();
-                        names.retain(|listed| listed != name);
-                        parent["required"] = names.into_iter().chain([name.as_str().into()]).collect();
-                    }
-                    &mut parent["properties"][name]
-                }
-            });
-            leaf["type"] = field.kind.in_json_schema().into();
-        }
-        schema
-    };
-    match events {
-        [only] => schema_of(only),
-        several => json!({"anyOf": several.iter().map(schema_of).collect::<Value>()}),
     }
 }

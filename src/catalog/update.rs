@@ -129,7 +129,7 @@ impl Catalog {
             "`events` gives this topic a schema too",
             "Keep one of the two",
         );
-        spec.schema = Some(topic::schema_of_events(&events).into());
+        spec.schema = Some(super::events::schema_of_events(&events).into());
         for producer in events.iter().flat_map(|event| &event.producer) {
             spec.producers.retain(|known| known != producer);
             spec.producers.push(producer.clone());

@@ -130,9 +130,8 @@ pub(super) enum Scope {
 
 pub(super) fn collect_reads(expression: &Expression, scope: &Scope, reads: &mut Vec<FieldPath>) {
     let Scope::At(base) = scope else { return };
-    let field = |steps: &[String]| {
-        let step = |name: &String| if name.parse::<usize>().is_ok() { Step::Items } else { Step::Member(name.clone()) };
-        FieldPath(base.0.iter().cloned().chain(steps.iter().map(step)).collect())
+    let field = |names: &[String]| {
+        FieldPath(base.0.iter().cloned().chain(names.iter().map(|name| Step::followed_by(name))).collect())
     };
     let (operator, arguments) = match expression {
         Expression::Literal(_) => return,

@@ -14,7 +14,7 @@ use super::{Config, SecretError, TextError, did_you_mean, read_text};
 const DEFAULT_FILE: &str = "config.toml";
 
 /// The JSON reader stops at 128 levels, and envelopes and notifications add a few.
-const DEPTH_MAX: usize = 120;
+pub const DEPTH_MAX: usize = 120;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ConfigError {

@@ -12,7 +12,7 @@ use std::{
 use bytesize::ByteSize;
 use serde::Deserialize;
 
-pub use load::ConfigError;
+pub use load::{ConfigError, DEPTH_MAX};
 pub use values::{OneOrMany, Secret, SecretError, Span, TextError, decode_text, did_you_mean, nearest, read_text};
 
 #[derive(Clone, Debug, Deserialize)]

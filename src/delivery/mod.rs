@@ -32,6 +32,8 @@ pub struct Parcel {
     pub id: String,
     /// Parcels with one subject arrive in order.
     pub subject: String,
+    /// The record's key, when it goes to a topic.
+    pub key: Option<String>,
     pub body: Bytes,
     /// The ids of the events in it.
     pub event_ids: Vec<String>,

@@ -122,16 +122,8 @@ impl Deliveries {
     /// Makes dead letters of a queue that no subscription feeds any more. Blocks.
     pub fn bury_queue(&self, name: &str) -> Result<(), StoreError> {
         let lane = Destination::Queue(name).lane();
-        while self.waiting(&lane) > 0 {
-            let mut batch = Batch::default();
-            for item in self.0.store.read_lane(&lane, 0, 1024)? {
-                batch.dequeue(lane.clone(), item.number);
-                let letter =
-                    item.decode::<Parcel>().map(|parcel| parcel.letter(&lane, "its queue was removed while it waited"));
-                batch.bury(&letter.unwrap_or_else(|| DeadLetter::damaged(&lane, item.number..item.number + 1)));
-            }
-            self.0.store.commit_blocking(batch)?;
-        }
-        Ok(())
+        self.0
+            .store
+            .bury_lane(&lane, &lane, |parcel: Parcel| parcel.letter(&lane, "its queue was removed while it waited"))
     }
 }

@@ -11,6 +11,13 @@ pub enum Step {
     Items,
 }
 
+impl Step {
+    /// What a name in a rule or a message stands for. A number picks an element.
+    pub fn followed_by(name: &str) -> Self {
+        if name.parse::<usize>().is_ok() { Self::Items } else { Self::Member(name.into()) }
+    }
+}
+
 /// A place in a payload. The empty path, written `*`, is the whole payload.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
@@ -50,9 +57,10 @@ impl FieldPath {
         other.0.starts_with(&self.0)
     }
 
-    /// Whether a change to one of the two is a change to the other.
+    /// Whether a change to one of the two is a change to the other. Either may leave out `[]`, as `fields` may.
     pub fn overlaps(&self, other: &Self) -> bool {
-        self.contains(other) || other.contains(self)
+        let [own, others] = [self, other].map(|path| path.0.iter().filter(|step| **step != Step::Items));
+        own.zip(others).all(|(own, other)| own == other)
     }
 
     /// The member names, when the path names one value and not an array's elements.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Governance, GovernanceError};
+use super::{Governance, GovernanceError, to_its_end};
 use crate::{
     delivery::{Destination, Parcel},
     event::Record,
@@ -86,7 +86,12 @@ impl Governance {
         if selection.ids.is_empty() && selection.source.is_none() && !selection.all {
             return Err(GovernanceError::Invalid("say which: `ids`, `source` or `all`".into()));
         }
-        self.exclusively(move |this| async move { Ok(this.handle_all(&selection, is_replay).await?) }).await
+        let this = self.clone();
+        to_its_end(async move {
+            let _turn = this.handling_letters.lock().await;
+            Ok(this.handle_all(&selection, is_replay).await?)
+        })
+        .await
     }
 
     async fn handle_all(&self, selection: &DeadSelection, is_replay: bool) -> Result<Handled, StoreError> {

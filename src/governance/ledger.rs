@@ -11,6 +11,7 @@ use super::{Change, GovernanceError};
 use crate::{
     auth::Token,
     catalog::{Catalog, Edit, Entry, Resource, ResourceId, Rules},
+    config::DEPTH_MAX,
     store::{self, Batch, Store, StoreError},
 };
 
@@ -111,7 +112,10 @@ impl Ledger {
             Err(_) => tracing::error!("a stored resource cannot be read"),
         })?;
         edits.sort_by(|a, b| a.id.cmp(&b.id));
-        let update = Catalog::empty(rules).update(&edits);
+        let mut lenient = Rules::clone(&rules);
+        lenient.limits.rule_depth = DEPTH_MAX;
+        let mut update = Catalog::empty(lenient.into()).update(&edits);
+        update.catalog.rules = rules;
         update.problems.iter().take(20).for_each(|problem| tracing::warn!(%problem, "in the stored catalog"));
         Ok((Self { store: store.clone(), head: head.into() }, update.catalog))
     }

@@ -13,6 +13,7 @@ mod permissions;
 mod plan;
 mod provision;
 mod status;
+mod tokens;
 mod views;
 mod warnings;
 
@@ -32,9 +33,9 @@ pub use plan::{Action, Change, NoBacklog, Plan, Proposal, Refusal, plan};
 pub use views::Listing;
 
 use crate::{
-    auth::{ADMIN, Grant, Role, Token, Tokens},
+    auth::{Grant, Tokens},
     broker::{Broker, BrokerError},
-    catalog::{Catalog, Edit, Entry, Kind, Live, ResourceId, is_plain_name, spec::Allow},
+    catalog::{Catalog, Edit, Entry, Kind, Live, ResourceId, spec::Allow},
     config::Config,
     delivery::Deliveries,
     lineage::Lineage,
@@ -98,6 +99,8 @@ pub struct Governance {
     carrier: OnceLock<Box<dyn Carrier>>,
     /// One change is planned and made at a time.
     changing: tokio::sync::Mutex<()>,
+    /// Dead letters are handled by one request at a time. That can take long, so no change waits for it.
+    handling_letters: tokio::sync::Mutex<()>,
     /// Why the catalog's files are not in force, if they are not.
     file_error: Mutex<Option<String>>,
     started_at: jiff::Timestamp,
@@ -109,6 +112,7 @@ impl Governance {
             provisioner: provision::Provisioner::start(&services),
             carrier: OnceLock::new(),
             changing: Default::default(),
+            handling_letters: Default::default(),
             file_error: Mutex::default(),
             started_at: jiff::Timestamp::now(),
             services,
@@ -236,82 +240,6 @@ impl Governance {
             .await
     }
 
-    /// Gives the token's text, which is not kept.
-    pub async fn create_token(self: &Arc<Self>, grant: Grant, author: &str) -> Result<String, GovernanceError> {
-        let is_gateway = grant.consumer_from.is_some() || grant.consumer_claim.is_some();
-        let rules = [
-            (is_plain_name(&grant.name), "a token's name is up to 128 letters, digits, `.`, `_` and `-`"),
-            (
-                grant.role != Role::Admin || !grant.is_limited(),
-                "an admin token cannot be limited: it could make itself another",
-            ),
-            (
-                grant.role != Role::Send || (grant.topics.is_empty() && grant.rooms.is_empty()),
-                "a send token is limited by context, not by topic or room",
-            ),
-            (grant.role == Role::Send || grant.contexts.is_empty(), "only a send token is limited by context"),
-            (!is_gateway || grant.role == Role::Send, "only a send token can speak for other callers"),
-            (
-                grant.consumer_from.is_none() || grant.consumer_claim.is_none(),
-                "a caller's id comes from a header or from a claim, not both",
-            ),
-            (
-                grant.consumer_from.as_ref().is_none_or(|name| name.parse::<http::HeaderName>().is_ok()),
-                "`consumer_from` is not a header's name",
-            ),
-            (
-                grant.consumer_claim.is_none() || self.services.config.gateway.is_some(),
-                "`consumer_claim` needs `[gateway] public_key` in the settings",
-            ),
-        ];
-        if let Some((_, broken)) = rules.into_iter().find(|(holds, _)| !holds) {
-            return Err(GovernanceError::Invalid(broken.into()));
-        }
-        let (token, text) = Token::mint(grant);
-        self.amend_token(token.grant.name.clone(), Some(token), author).await.map(|()| text)
-    }
-
-    pub async fn revoke_token(self: &Arc<Self>, name: &str, author: &str) -> Result<(), GovernanceError> {
-        if name == ADMIN {
-            return Err(GovernanceError::Invalid(
-                "to replace the `admin` token, delete admin.token and restart".into(),
-            ));
-        }
-        self.amend_token(name.into(), None, author).await
-    }
-
-    async fn amend_token(
-        self: &Arc<Self>,
-        name: String,
-        token: Option<Token>,
-        author: &str,
-    ) -> Result<(), GovernanceError> {
-        let author = author.to_owned();
-        self.exclusively(move |this| async move {
-            let mut attempts = 1..ATTEMPTS_MAX;
-            loop {
-                let head = this.ledger.head();
-                match (this.services.tokens.named(&name), &token) {
-                    (Some(_), Some(_)) => {
-                        return Err(GovernanceError::Exists(format!(
-                            "there is already a token named `{name}`; revoke it first"
-                        )));
-                    }
-                    (None, None) => return Err(GovernanceError::NotFound(format!("token `{name}`"))),
-                    _ => {}
-                }
-                match this
-                    .enact(Amendment::after(&head, &author, Vec::new(), vec![(name.clone(), token.clone())]), None)
-                    .await
-                {
-                    Err(GovernanceError::Lost) if attempts.next().is_some() => {}
-                    outcome => return outcome,
-                }
-            }
-        })
-        .await
-    }
-
     async fn enact(
         &self,
         amendment: Amendment,
@@ -323,16 +251,22 @@ impl Governance {
         }
     }
 
-    /// Runs on a task of its own, so that a caller who hangs up cannot leave a change half made.
     async fn exclusively<T: Send + 'static, F: Future<Output = Result<T, GovernanceError>> + Send>(
         self: &Arc<Self>,
         work: impl FnOnce(Arc<Self>) -> F + Send + 'static,
     ) -> Result<T, GovernanceError> {
         let this = self.clone();
-        let task = tokio::spawn(async move {
+        to_its_end(async move {
             let _turn = this.changing.lock().await;
             work(this.clone()).await
-        });
-        task.await.unwrap_or(Err(StoreError::Closed.into()))
+        })
+        .await
     }
+}
+
+/// Runs on a task of its own, so that a caller who hangs up cannot leave the work half done.
+async fn to_its_end<T: Send + 'static>(
+    work: impl Future<Output = Result<T, GovernanceError>> + Send + 'static,
+) -> Result<T, GovernanceError> {
+    tokio::spawn(work).await.unwrap_or(Err(StoreError::Closed.into()))
 }

@@ -1,6 +1,9 @@
 //! What a change would do, and whether it may be made. Nothing here touches the store, so it also runs offline.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -180,13 +183,15 @@ pub fn plan(
     let mut gate = gate::Gate { before: catalog, after: next, proposal, plan: &mut plan, refusals: &mut refusals };
     update.topics.iter().for_each(|name| gate.topic(name, backlogs));
     edits.iter().for_each(|edit| gate.channels(&edit.id, backlogs));
-    refusals.retain(|(_, problem)| !draft.explains(problem) || draft.problems.contains(problem));
+    let own: HashSet<_> = draft.problems.iter().collect();
+    refusals.retain(|(_, problem)| !draft.explains(problem) || own.contains(problem));
     plan.warnings.extend(warnings::of(next, &edits, config));
     plan.warnings.retain(|warning| !draft.explains(warning));
     // An application is told nothing of other people's resources.
-    plan.warnings.retain(|warning| {
-        proposal.application.is_none() || edits.iter().any(|edit| warning.id().as_ref() == Some(&edit.id))
-    });
+    if proposal.application.is_some() {
+        let edited: HashSet<_> = edits.iter().map(|edit| &edit.id).collect();
+        plan.warnings.retain(|warning| warning.id().is_some_and(|id| edited.contains(&id)));
+    }
     draft.locate(&mut plan.warnings);
     if refusals.is_empty() { Ok((plan, edits, update)) } else { Err(refused(plan, refusals, draft)) }
 }

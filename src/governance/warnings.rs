@@ -49,7 +49,7 @@ pub(super) fn of(graph: Graph<'_>, edits: &[Edit], config: &Config) -> Vec<Probl
                         .condition
                         .reads()
                         .iter()
-                        .filter_map(|read| Some(("when", &*spec.topic, topic.field_of(read)?))),
+                        .filter_map(|read| Some(("when", &*spec.topic, topic.field_of_request(read)?))),
                 );
             }
             Resource::Subscription(spec) => {
@@ -58,7 +58,13 @@ pub(super) fn of(graph: Graph<'_>, edits: &[Edit], config: &Config) -> Vec<Probl
                     reads.extend(
                         subscription
                             .filter_reads()
-                            .filter_map(|read| Some(("filters", &*topic.name, topic.field_of(&read)?))),
+                            .filter_map(|read| topic.field_of_event(&read))
+                            // A change event's own member need not be in the schema.
+                            .filter(|field| {
+                                !topic.holds_changes()
+                                    || field.head().is_none_or(|name| !crate::event::change::MEMBERS.contains(&name))
+                            })
+                            .map(|field| ("filters", &*topic.name, field)),
                     );
                     reads.extend(
                         spec.fields

@@ -1,4 +1,4 @@
-//! Every error as `application/problem+json`, with a stable `code`. No match here has a wildcard arm.
+//! Every error as `application/problem+json`, with a stable `code`. No conversion from an error has a wildcard arm.
 
 use axum::{
     http::{HeaderValue, StatusCode, header},

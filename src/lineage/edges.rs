@@ -107,8 +107,11 @@ impl Graph<'_> {
         if let Some(topic) = catalog.topic(name) {
             let own = ResourceId { kind: Kind::Topic, name: name.clone() };
             if let Some(entry) = catalog.entry(&own) {
-                let partition_reads =
-                    topic.partition_by.iter().flat_map(|rule| rule.reads()).filter_map(|read| topic.field_of(&read));
+                let partition_reads = topic
+                    .partition_by
+                    .iter()
+                    .flat_map(|rule| rule.reads())
+                    .filter_map(|read| topic.field_of_request(&read));
                 let key = topic.spec.key.iter().filter_map(|key| key.field.clone()).map(|field| ("key", field));
                 for (through, field) in key.chain(partition_reads.map(|field| ("partition_by", field))) {
                     add((ReaderKind::Topic, &own, entry), Source::Derived, through, &field, &Vec::new);
@@ -123,7 +126,7 @@ impl Graph<'_> {
                     .reads()
                     .iter()
                     .filter(|_| *route.spec.topic == **name)
-                    .filter_map(|read| topic.field_of(read))
+                    .filter_map(|read| topic.field_of_request(read))
                 {
                     add((ReaderKind::Route, id, entry), Source::Derived, "when", &field, &Vec::new);
                 }
@@ -131,8 +134,10 @@ impl Graph<'_> {
             for subscription in catalog.subscribers(topic) {
                 let id = ResourceId { kind: Kind::Subscription, name: subscription.name.clone() };
                 let reader = (ReaderKind::Subscription, &id, &*subscription.entry);
-                let filtered =
-                    subscription.filter_reads().filter_map(|read| topic.field_of(&read)).map(|field| ("filter", field));
+                let filtered = subscription
+                    .filter_reads()
+                    .filter_map(|read| topic.field_of_event(&read))
+                    .map(|field| ("filter", field));
                 let worded = subscription
                     .message_parts()
                     .filter_map(|(_, field)| field_in_payload(topic, &field?))
@@ -196,5 +201,6 @@ impl Graph<'_> {
 }
 
 fn field_in_payload(topic: &Topic, path: &FieldPath) -> Option<FieldPath> {
-    topic.field_of(&FieldPath([Step::Member("payload".into())].into_iter().chain(path.0.iter().cloned()).collect()))
+    let names = ["payload".into()].into_iter().chain(path.members()?);
+    topic.field_of_event(&FieldPath(names.map(|name| Step::followed_by(&name)).collect()))
 }

@@ -137,30 +137,28 @@ impl Lineage {
 
     pub fn record(&self, store: &Store, samples: &[Sample]) -> Result<Batch, LineageError> {
         let (mut batch, at) = (Batch::default(), Timestamp::now());
+        // Each pair's fields, with whether only probes saw them.
+        let mut reported = BTreeMap::<Pair, BTreeMap<&FieldPath, bool>>::new();
+        for sample in samples.iter().filter(|sample| !sample.fields.is_empty()) {
+            let fields = reported.entry((sample.topic.as_str().into(), sample.consumer.as_str().into())).or_default();
+            sample.fields.iter().for_each(|field| *fields.entry(field).or_insert(true) &= sample.probe);
+        }
         let mut observed = self.observed.write();
-        let pair_of = |sample: &Sample| (sample.topic.as_str().into(), sample.consumer.as_str().into());
-        let new_fields = |sample: &Sample| {
-            let known = observed.reads.get(&pair_of(sample));
-            known.map_or(0, BTreeMap::len)
-                + sample.fields.iter().filter(|field| known.is_none_or(|known| !known.contains_key(field))).count()
+        let is_too_wide = |(pair, fields): (&Pair, &BTreeMap<&FieldPath, bool>)| {
+            let known = observed.reads.get(pair).into_iter().flat_map(BTreeMap::keys);
+            fields.len() + known.filter(|field| !fields.contains_key(field)).count() > FIELDS_MAX
         };
-        if observed.reads.len() + samples.len() > READINGS_MAX
-            || samples.iter().any(|sample| new_fields(sample) > FIELDS_MAX)
-        {
+        let new_pairs = reported.keys().filter(|pair| !observed.reads.contains_key(pair)).count();
+        if observed.reads.len() + new_pairs > READINGS_MAX || reported.iter().any(is_too_wide) {
             return Err(LineageError::TooMany(FIELDS_MAX));
         }
-        for sample in samples.iter().filter(|sample| !sample.fields.is_empty()) {
-            let (pair, mut is_news) = (pair_of(sample), false);
-            let fields = observed.reads.entry(pair.clone()).or_default();
-            for field in &sample.fields {
+        for (pair, reported) in reported {
+            let (fields, mut is_news) = (observed.reads.entry(pair.clone()).or_default(), false);
+            for (field, is_probe) in reported {
                 let known = fields.get(field).copied();
-                if known
-                    .is_none_or(|seen| at.duration_since(seen.at) > REFRESH_AFTER || (seen.is_probe && !sample.probe))
-                {
-                    fields.insert(
-                        field.clone(),
-                        Sighting { at, is_probe: sample.probe && known.is_none_or(|seen| seen.is_probe) },
-                    );
+                if known.is_none_or(|seen| at.duration_since(seen.at) > REFRESH_AFTER || (seen.is_probe && !is_probe)) {
+                    let is_probe = is_probe && known.is_none_or(|seen| seen.is_probe);
+                    fields.insert(field.clone(), Sighting { at, is_probe });
                     is_news = true;
                 }
             }

@@ -122,18 +122,9 @@ async fn retry_lane(publisher: &Publisher, lane: &Arc<str>) -> Result<(), StoreE
     Ok(())
 }
 
-pub(super) async fn bury_all(store: &Store, topic: &str, reason: &str) -> Result<(), StoreError> {
-    let lane = outbox::aside_lane(topic);
-    while store.extent(&lane).count() > 0 {
-        let mut batch = Batch::default();
-        for item in read(store, &lane, 0, 1024).await? {
-            batch.dequeue(lane.clone(), item.number);
-            let letter = item.decode::<Refused>().map(|refused| refused.letter(topic, reason));
-            batch.bury(&letter.unwrap_or_else(|| DeadLetter::damaged(topic, item.number..item.number + 1)));
-        }
-        store.commit(batch).await?;
-    }
-    Ok(())
+pub(super) async fn bury_all(store: &Store, topic: Arc<str>, reason: &'static str) -> Result<(), StoreError> {
+    let lane = outbox::aside_lane(&topic);
+    store.reading(move |store| store.bury_lane(&lane, &topic, |refused: Refused| refused.letter(&topic, reason))).await
 }
 
 async fn read(store: &Store, lane: &Arc<str>, from: u64, count: usize) -> Result<Vec<Item>, StoreError> {

@@ -66,8 +66,8 @@ impl Produced<'_> {
     pub fn forwarder(catalog: Live, publisher: Publisher, signer: Arc<Sealer>) -> Forwarder {
         Box::new(move |name, parcel| {
             let (catalog, headers) = (catalog.load(), [(header::ID, parcel.id.as_bytes())]);
-            let key = Some(&*parcel.subject).filter(|subject| !subject.is_empty());
-            let event = Produced { author: "waybill", key, headers: &headers, payload: &parcel.body };
+            let event =
+                Produced { author: "waybill", key: parcel.key.as_deref(), headers: &headers, payload: &parcel.body };
             let sending = catalog.topic(name).ok_or(RoutingError::NoRoute).and_then(|topic| {
                 Ok(publisher.publish(topic, vec![event.record(&catalog, topic, &signer)?], Batch::default()))
             });

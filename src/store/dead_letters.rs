@@ -1,9 +1,11 @@
 //! The lane of everything that could not be delivered. Only an operator takes things out of it.
 
-use bytes::Bytes;
-use serde::{Deserialize, Serialize};
+use std::sync::Arc;
 
-use super::{Batch, encode, wall_ms};
+use bytes::Bytes;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use super::{Batch, Store, StoreError, encode, wall_ms};
 
 pub const DEAD_LANE: &str = "dead";
 
@@ -59,5 +61,27 @@ impl Batch {
     pub fn bury(&mut self, letter: &DeadLetter) {
         metrics::counter!("waybill_dead_letters_total").increment(1);
         self.enqueue(DEAD_LANE, 0, encode(letter));
+    }
+}
+
+impl Store {
+    /// Empties a lane into dead letters. `source` is named for an item that is damaged. Blocks.
+    pub fn bury_lane<T: DeserializeOwned>(
+        &self,
+        lane: &Arc<str>,
+        source: &str,
+        letter: impl Fn(T) -> DeadLetter,
+    ) -> Result<(), StoreError> {
+        while self.extent(lane).count() > 0 {
+            let mut batch = Batch::default();
+            for item in self.read_lane(lane, 0, 1024)? {
+                batch.dequeue(lane.clone(), item.number);
+                batch.bury(
+                    &item.decode().map_or_else(|| DeadLetter::damaged(source, item.number..item.number + 1), &letter),
+                );
+            }
+            self.commit_blocking(batch)?;
+        }
+        Ok(())
     }
 }

@@ -8,7 +8,10 @@
 #[cfg(test)]
 mod tests;
 
-use std::{collections::BTreeMap, mem};
+use std::{
+    collections::{BTreeMap, HashSet},
+    mem,
+};
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -195,9 +198,10 @@ impl Remembered {
         if event.kind.is_creation() {
             return;
         }
-        let event_us = event.timestamp.as_microsecond();
+        let (event_us, listed, mut unchanged) =
+            (event.timestamp.as_microsecond(), event.changed_names(), HashSet::new());
         for (name, (known, _)) in self.properties.iter().filter(|(_, (_, as_of_us))| *as_of_us <= event_us) {
-            let is_listed = event.changed_properties.contains(name);
+            let is_listed = listed.contains(name);
             if event.kind.is_deletion() {
                 let last = event.entity_properties.entry(name.clone()).or_insert_with(|| known.clone());
                 event.old_values.entry(name.clone()).or_insert_with(|| last.clone());
@@ -208,11 +212,12 @@ impl Remembered {
                 // The source's own word stands.
             } else if event.new_values.get(name).is_some_and(|new| same_value(known, new)) {
                 event.new_values.remove(name);
-                event.changed_properties.retain(|changed| changed != name);
+                unchanged.insert(name);
             } else {
                 event.old_values.insert(name.clone(), known.clone());
             }
         }
+        event.changed_properties.retain(|name| !unchanged.contains(name));
     }
 
     fn learn(&mut self, event: &ChangeEvent) {

@@ -123,12 +123,13 @@ impl Outgoing {
                     .for_each(|event| self.enqueue(subscription, channel, &parcel(subscription, event, true))),
                 Channel::Topic(_) => {
                     for event in events.chunks(1) {
-                        let (body, subject) =
-                            (event[0].0.payload(fields_of(subscription)).into(), event[0].0.subject.clone());
+                        let (notice, _) = event[0];
+                        let body = notice.payload(fields_of(subscription)).into();
+                        let key = Some(notice.subject.clone()).filter(|subject| !subject.is_empty());
                         self.enqueue(
                             subscription,
                             channel,
-                            &Parcel { body, subject, ..parcel(subscription, event, false) },
+                            &Parcel { body, key, ..parcel(subscription, event, false) },
                         );
                     }
                 }

@@ -54,3 +54,18 @@ fn paths_are_relative_to_the_file_and_commands_find_the_server_from_anywhere() {
     run(node.command().arg("status").env("WAYBILL_URL", &node.url).env("WAYBILL_TOKEN", &node.admin_token)).succeeded();
     assert_says(&run(node.command().arg("status").env("WAYBILL_URL", &node.url)).failed().stderr, &["WAYBILL_TOKEN"]);
 }
+
+#[test]
+fn a_stored_route_keeps_running_when_the_limit_on_rules_is_lowered() {
+    let mut node = Node::new("");
+    node.start();
+    let catalog = r#"
+topics: [{name: a.in.b.c, owner: o, retention: 1d, schema: {}}]
+routes: [{name: NAME, owner: o, context: /NAME, topic: a.in.b.c, when: {"!": {"!": {"!": {"!": {var: payload.a}}}}}}]"#;
+    node.apply(&catalog.replace("NAME", "old")).expect(200);
+    node.kill();
+    node.environment.push(("WAYBILL_LIMITS__RULE_DEPTH".into(), "2".into()));
+    node.start();
+    node.post("/in/old", r#"{"a": 1}"#).expect(202);
+    node.apply(&catalog.replace("NAME", "new")).expect(422);
+}

@@ -167,3 +167,30 @@ fn an_owner_who_subscribes_to_a_field_hears_of_its_change_and_of_no_other() {
     });
     assert!(pulled.contains("team-billing") && !pulled.contains("coupon"), "{pulled}");
 }
+
+#[test]
+fn a_field_is_protected_however_its_reader_spells_it() {
+    let subscription = |name: &str, topic: &str, member: &str, value: Value| {
+        let mut spec =
+            json!({"name": name, "owner": "o", "topic": topic, "fields": ["status"], "channels": [{"room": "r"}]});
+        spec[member] = value;
+        spec
+    };
+    let table = "shop.cdc.db.orders";
+    let mut rows = topic(table, json!({"status": {}, "source": {}, "from": {}, "region": {}, "op": {}}));
+    rows["format"] = "canal".into();
+    let node = serving(json!({
+        "topics": [orders(), rows],
+        "routes": [{"name": "eu", "owner": "o", "context": "/o", "topic": table, "when": {"and": [{"var": "payload.data.0.region"}, {"var": "payload.op"}]}}],
+        "subscriptions": [
+            subscription("bare", ORDERS, "fields", json!(["items.sku"])),
+            subscription("worded", ORDERS, "message", json!("{items.0.price}")),
+            subscription("column", table, "filters", json!([{"when": {"and": [{"var": "payload.source"}, {"var": "payload.from"}]}}])),
+        ],
+    }));
+    assert_eq!(objectors(&node, without(&orders(), "items/items/properties/sku")), ["bare"]);
+    assert_eq!(objectors(&node, without(&orders(), "items/items/properties/price")), ["worded"]);
+    for (column, readers) in [("source", &["column"][..]), ("from", &["column"]), ("region", &["eu"]), ("op", &[])] {
+        assert_eq!(objectors(&node, without(&rows, column)), readers, "{column}");
+    }
+}

@@ -27,6 +27,19 @@ fn state(node: &Node, consumer: &str) -> Value {
 }
 
 #[test]
+fn the_limit_on_a_consumers_fields_holds_over_all_samples_of_a_request() {
+    let node = serving(catalog(&["orderId"]));
+    let sample = |part: u32| {
+        let fields: Vec<_> = (0..1000).map(|number| format!("f{part}x{number}")).collect();
+        json!({"consumer": "Billing", "topic": ORDERS, "fields": fields})
+    };
+    let status = |parts: &[u32]| {
+        node.post("/api/v1/lineage/samples", parts.iter().copied().map(sample).collect::<Value>()).status
+    };
+    assert_eq!([status(&[1, 2, 3]), status(&[1, 2, 1]), status(&[2]), status(&[3])], [413, 200, 200, 413]);
+}
+
+#[test]
 fn samples_make_a_consumer_stale_until_its_declaration_is_corrected() {
     let mut node = serving(catalog(&["orderId", "coupon"]));
     report(&node, &["orderId", "amount"]);

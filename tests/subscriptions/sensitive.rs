@@ -79,3 +79,12 @@ fn a_masked_tail_hides_the_value_of_a_sensitive_metric_and_no_other() {
     let shown = node.cli(&["tail", TOPIC, "--mask"]).succeeded().stdout;
     assert!(!shown.contains("987654321") && shown.contains("123456789"), "{shown}");
 }
+
+#[test]
+fn a_masked_tail_hides_a_key_that_is_made_of_a_sensitive_field_and_no_other() {
+    let node = plant("", "sensitive: [email]");
+    let keys = [HIDDEN.into(), json!({"email": HIDDEN}).to_string(), "visible".into()];
+    write_records(&node, keys.map(|key| json!({"key": key, "value": {"email": HIDDEN}})));
+    let shown = node.cli(&["tail", TOPIC, "--mask"]).succeeded().stdout;
+    assert!(shown.lines().count() == 3 && !shown.contains(HIDDEN) && shown.contains("visible"), "{shown}");
+}

@@ -4,7 +4,7 @@ use rdkafka::ClientConfig;
 
 use crate::{broker::BrokerError, config};
 
-/// Users may override these.
+/// Users may override these, except where a [`Role`] sets its own.
 const DEFAULTS: [(&str, &str); 10] = [
     ("client.id", "waybill"),
     ("socket.keepalive.enable", "true"),

@@ -180,14 +180,20 @@ impl<'a> Index<'a> {
         index
     }
 
-    /// Either address may be relative, so one need only end with the other. Two matches are none: no guessing.
     fn resource(&self, address: &str) -> Option<&'a Value> {
-        let ends_with = |long: &str, short: &str| {
-            long.strip_suffix(short)
-                .is_some_and(|base| base.is_empty() || base.ends_with('/') || short.starts_with('/'))
-        };
-        let mut matches = self.ids.iter().filter(|(id, _)| ends_with(id, address) || ends_with(address, id));
-        let (_, resource) = matches.next()?;
-        matches.next().is_none().then_some(resource)
+        resource_at(self.ids.iter().map(|(id, resource)| (&**id, *resource)), address)
     }
+}
+
+/// What the `$id` that an address means stands for. Either may be relative, so one need only end with the other. Two
+/// such matches are none: no guessing.
+pub fn resource_at<'a, T>(resources: impl Iterator<Item = (&'a str, T)>, address: &str) -> Option<T> {
+    let ends_with = |long: &str, short: &str| {
+        long.strip_suffix(short).is_some_and(|base| base.is_empty() || base.ends_with('/') || short.starts_with('/'))
+    };
+    let mut matches: Vec<_> = resources.filter(|(id, _)| ends_with(id, address) || ends_with(address, id)).collect();
+    if matches.iter().any(|(id, _)| *id == address) {
+        matches.retain(|(id, _)| *id == address);
+    }
+    matches.pop().filter(|_| matches.is_empty()).map(|(_, resource)| resource)
 }

@@ -15,7 +15,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 pub use self::{
-    document::{Document, Holds, Keywords, entries, list},
+    document::{Document, Holds, Keywords, entries, list, resource_at},
     keywords::HOLD_NAMED_SCHEMAS,
     shape::{Bound, End, Shape, declared_elements, declared_members},
     values::{Types, literal_text, whole},

@@ -8,6 +8,10 @@ use super::{
     row::{Step, Table},
 };
 
+/// Every row repeats the table's name and looks up its key, so both are bounded. MySQL's own limits are lower.
+const NAME_BYTES_MAX: usize = 256;
+const KEY_COLUMNS_MAX: usize = 64;
+
 pub(super) fn decode(message: &Object, origin: &Origin) -> Result<Vec<ChangeEvent>, ChangeError> {
     let timestamp = match message.timestamp("es")? {
         None => message.timestamp("ts")?,
@@ -32,6 +36,12 @@ pub(super) fn decode(message: &Object, origin: &Origin) -> Result<Vec<ChangeEven
         return Err(ChangeError::Invalid { member: "old", expected: "as long as `data`" });
     }
     table.key_columns = message.read("pkNames", "a list of column names")?.unwrap_or_default();
+    if table.name.len() > NAME_BYTES_MAX {
+        return Err(ChangeError::Invalid { member: "table", expected: "at most 256 bytes" });
+    }
+    if table.key_columns.len() > KEY_COLUMNS_MAX || table.key_columns.iter().any(|name| name.len() > NAME_BYTES_MAX) {
+        return Err(ChangeError::Invalid { member: "pkNames", expected: "at most 64 names of 256 bytes" });
+    }
     if data.len() > 1 {
         // One key cannot name several rows.
         table.key = None;

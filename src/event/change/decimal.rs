@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
+use openssl::bn::BigNum;
 use serde::Deserialize;
 use serde_json::value::{RawValue, to_raw_value};
 
@@ -20,12 +21,32 @@ const PLAIN_SCALE_MAX: usize = 100;
 
 /// As much of a Kafka Connect schema as it takes to find the decimals.
 #[derive(Deserialize)]
+#[serde(from = "Declared")]
 pub(super) struct Schema {
+    field: Option<String>,
+    name: Option<String>,
+    scale: Option<Box<RawValue>>,
+    fields: BTreeMap<String, Schema>,
+    items: Option<Box<Schema>>,
+    holds_decimals: bool,
+}
+
+#[derive(Deserialize)]
+struct Declared {
     field: Option<String>,
     name: Option<String>,
     parameters: Option<BTreeMap<String, Box<RawValue>>>,
     fields: Option<Vec<Schema>>,
     items: Option<Box<Schema>>,
+}
+
+impl From<Declared> for Schema {
+    fn from(Declared { field, name, parameters, fields, items }: Declared) -> Self {
+        let holds_decimals = matches!(name.as_deref(), Some(FIXED_SCALE | VARIABLE_SCALE))
+            || fields.iter().flatten().chain(items.as_deref()).any(|inner| inner.holds_decimals);
+        let fields = fields.into_iter().flatten().filter_map(|mut inner| Some((inner.field.take()?, inner))).collect();
+        Self { field, name, scale: parameters.and_then(|mut all| all.remove("scale")), fields, items, holds_decimals }
+    }
 }
 
 impl Schema {
@@ -34,33 +55,29 @@ impl Schema {
     }
 
     pub fn member(&self, name: &str) -> Option<&Self> {
-        self.fields.iter().flatten().find(|schema| schema.field.as_deref() == Some(name))
+        self.fields.get(name)
     }
 
     /// Turns the row's decimals into JSON numbers.
     pub fn decode_decimals(&self, row: &mut Properties) -> Result<(), ChangeError> {
-        for schema in self.fields.iter().flatten() {
-            if let Some(value) = schema.field.as_ref().and_then(|name| row.get_mut(name)) {
-                schema.decode_value(value).ok_or(ChangeError::BadDecimal)?;
-            }
-        }
-        Ok(())
+        let mut described = row.iter_mut().filter_map(|(name, value)| Some((self.member(name)?, value)));
+        described.try_for_each(|(schema, value)| schema.decode_value(value)).ok_or(ChangeError::BadDecimal)
     }
 
     /// Goes by the JSON type first: Flink writes plain numbers under a schema that says bytes.
     fn decode_value(&self, value: &mut Box<RawValue>) -> Option<()> {
         match (self.name.as_deref(), value.get().as_bytes().first()?) {
-            (Some(FIXED_SCALE), b'"') => *value = number(value, self.parameters.as_ref()?.get("scale")?)?,
+            (Some(FIXED_SCALE), b'"') => *value = number(value, self.scale.as_ref()?)?,
             (Some(VARIABLE_SCALE), b'{') => {
                 let parts = Object::of(value)?;
                 *value = number(parts.get("value")?, parts.get("scale")?)?;
             }
-            (_, b'{') if self.holds_decimals() => {
+            (_, b'{') if self.holds_decimals => {
                 let mut members = Object::of(value)?.to_properties().ok()?;
                 self.decode_decimals(&mut members).ok()?;
                 *value = to_raw_value(&members).ok()?;
             }
-            (_, b'[') if self.holds_decimals() => {
+            (_, b'[') if self.holds_decimals => {
                 let mut items: Vec<Box<RawValue>> = serde_json::from_str(value.get()).ok()?;
                 items.iter_mut().try_for_each(|item| self.items.as_ref()?.decode_value(item))?;
                 *value = to_raw_value(&items).ok()?;
@@ -68,11 +85,6 @@ impl Schema {
             _ => {}
         }
         Some(())
-    }
-
-    fn holds_decimals(&self) -> bool {
-        matches!(self.name.as_deref(), Some(FIXED_SCALE | VARIABLE_SCALE))
-            || self.fields.iter().flatten().chain(self.items.as_deref()).any(Self::holds_decimals)
     }
 }
 
@@ -83,7 +95,8 @@ fn number(unscaled: &RawValue, scale: &RawValue) -> Option<Box<RawValue>> {
     if negative {
         negate(&mut bytes);
     }
-    let (sign, digits) = (if negative { "-" } else { "" }, decimal_digits(bytes));
+    let (sign, digits) =
+        (if negative { "-" } else { "" }, BigNum::from_slice(&bytes).ok()?.to_dec_str().ok()?.to_string());
     let text = match usize::try_from(scale) {
         Ok(0) => format!("{sign}{digits}"),
         Ok(scale @ ..=PLAIN_SCALE_MAX) => {
@@ -102,18 +115,4 @@ fn negate(bytes: &mut [u8]) {
     for byte in bytes.iter_mut().rev() {
         (*byte, carry) = (!*byte).overflowing_add(carry.into());
     }
-}
-
-/// Long division of a big-endian magnitude by ten, until nothing is left.
-fn decimal_digits(mut bytes: Vec<u8>) -> String {
-    let mut digits = Vec::new();
-    while digits.is_empty() || bytes.iter().any(|byte| *byte != 0) {
-        let mut remainder = 0;
-        for byte in &mut bytes {
-            let dividend = u16::from_be_bytes([remainder, *byte]);
-            (*byte, remainder) = ((dividend / 10) as u8, (dividend % 10) as u8);
-        }
-        digits.push(char::from(b'0' + remainder));
-    }
-    digits.into_iter().rev().collect()
 }

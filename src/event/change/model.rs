@@ -1,6 +1,9 @@
 //! The change event that every format becomes.
 
-use std::{collections::BTreeMap, mem};
+use std::{
+    collections::{BTreeMap, HashSet},
+    mem,
+};
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -172,6 +175,10 @@ impl ChangeEvent {
         join_escaped(parts, '/')
     }
 
+    pub fn changed_names(&self) -> HashSet<String> {
+        self.changed_properties.iter().cloned().collect()
+    }
+
     /// Describes the step from one row to another. A column that `before` lacks counts as changed, from unknown.
     pub fn set_rows(&mut self, mut before: Properties, after: Properties) {
         self.changed_properties.clear();
@@ -199,14 +206,14 @@ impl ChangeEvent {
 
         let first_kind = first.kind;
         let mut old_values = mem::take(&mut first.old_values);
-        let mut changed = first.changed_properties.clone();
+        let (mut changed, changed_first) = (first.changed_properties.clone(), first.changed_names());
         // What the first event changed from unknown stays unknown: the second only knows the value in between.
         for (name, old) in mem::take(&mut second.old_values) {
-            if !first_kind.is_creation() && !changed.contains(&name) {
+            if !first_kind.is_creation() && !changed_first.contains(&name) {
                 old_values.entry(name).or_insert(old);
             }
         }
-        let added = second.changed_properties.iter().filter(|name| !first.changed_properties.contains(name));
+        let added = second.changed_properties.iter().filter(|name| !changed_first.contains(*name));
         changed.extend(added.cloned());
 
         if other.timestamp >= self.timestamp {
@@ -226,7 +233,8 @@ impl ChangeEvent {
         if older.kind.is_deletion() && !self.kind.is_deletion() {
             return;
         }
-        let untouched = |(name, _): &(String, _)| !self.changed_properties.contains(name);
+        let changed = self.changed_names();
+        let untouched = |(name, _): &(String, _)| !changed.contains(name);
         for (name, value) in older.entity_properties.into_iter().filter(untouched) {
             self.entity_properties.entry(name).or_insert(value);
         }

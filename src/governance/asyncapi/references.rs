@@ -6,7 +6,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use serde_json::{Map, Value, json};
 
 use super::Names;
-use crate::catalog::schema::HOLD_NAMED_SCHEMAS;
+use crate::catalog::schema::{HOLD_NAMED_SCHEMAS, resource_at};
 
 /// How many references one look-up may follow. Only a cycle needs more.
 const HOPS_MAX: usize = 64;
@@ -102,12 +102,8 @@ fn enclosing<'a>(resources: &'a [(String, String)], pointer: &str) -> &'a str {
     resources.iter().rev().find(|(_, root)| beneath(pointer, root).is_some()).map_or("", |(_, root)| root)
 }
 
-/// Either the id or the reference may be the relative one.
 fn named<'a>(resources: &'a [(String, String)], address: &str) -> Option<&'a str> {
-    let completes = |long: &str, short: &str| long.ends_with(&format!("/{}", short.trim_start_matches('/')));
-    let exact = resources.iter().find(|(id, _)| id == address);
-    let found = exact.or_else(|| resources.iter().find(|(id, _)| completes(id, address) || completes(address, id)));
-    found.map(|(_, root)| root.as_str())
+    resource_at(resources.iter().map(|(id, root)| (&**id, &**root)), address)
 }
 
 fn beneath<'a>(pointer: &'a str, root: &str) -> Option<&'a str> {

@@ -15,7 +15,7 @@ use utoipa_axum::routes;
 use super::{Caller, Reply, Routes, blocking};
 use crate::{
     broker::{Consumed, From},
-    catalog::{Catalog, Topic},
+    catalog::{Catalog, MASK, Topic},
     config::{OneOrMany, Span},
     event::{change::without_confluent_prefix, json},
     http::{
@@ -100,7 +100,13 @@ fn show(topic: &Topic, consumed: &Consumed, is_masked: bool) -> Shown {
     let (record, mut headers) = (&consumed.record, BTreeMap::<String, Vec<Data>>::new());
     record.headers().for_each(|(name, value)| headers.entry(name.into()).or_default().push(Data::of(value)));
     let is_masked = is_masked && !topic.spec.sensitive.is_empty();
-    let text = match json::parse(without_confluent_prefix(record.value()), json::DEPTH_ANY) {
+    let parsed = json::parse(without_confluent_prefix(record.value()), json::DEPTH_ANY);
+    // Without its value, as on a tombstone, there is no telling what a key is.
+    let is_revealing =
+        |key| parsed.as_ref().map_or(true, |value| topic.key_reveals(&String::from_utf8_lossy(key), value.root()));
+    let key =
+        record.key().map(|key| if is_masked && is_revealing(key) { MASK.trim_matches('"').as_bytes() } else { key });
+    let text = match &parsed {
         Ok(document) if is_masked => topic.masked(document.root()),
         Ok(document) => json::text(document.root()).to_vec(),
         Err(_) if record.value().is_empty() || is_masked => b"null".to_vec(),
@@ -110,7 +116,7 @@ fn show(topic: &Topic, consumed: &Consumed, is_masked: bool) -> Shown {
         partition: consumed.partition,
         offset: consumed.offset,
         timestamp: wall_time(consumed.stored_at),
-        key: record.key().map(Data::of),
+        key: key.map(Data::of),
         headers: headers
             .into_iter()
             .map(|(name, values)| (name, if let [only] = &values[..] { json!(only) } else { json!(values) }))

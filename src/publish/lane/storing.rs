@@ -145,7 +145,7 @@ impl Lane {
             self.commit(Batch::default()).await?;
         }
         self.progress.lock().trouble = None;
-        aside::bury_all(self.store(), &self.name, REASON).await?;
+        aside::bury_all(self.store(), self.name.clone(), REASON).await?;
         outbox::trim(self.store(), &self.name, self.backlog.saved).await
     }
 }

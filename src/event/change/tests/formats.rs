@@ -184,3 +184,15 @@ fn a_nessie_merge_is_about_its_target_branch() {
         json!({"source_branch": "etl", "target_branch": "main", "hash_after": "beef"})
     );
 }
+
+#[test]
+fn what_canal_repeats_for_every_row_is_bounded() {
+    let refusal = |table: &str, key: Vec<&str>| {
+        let message = json!({"type": "INSERT", "table": table, "pkNames": key, "data": [{"id": 1}]});
+        decode(Format::Canal, message.to_string().as_bytes(), &origin()).err().map(|error| error.to_string())
+    };
+    assert_eq!(refusal(&"t".repeat(256), vec!["id"; 64]), None);
+    assert!(refusal(&"t".repeat(257), vec!["id"]).unwrap().contains("`table`"));
+    assert!(refusal("t", vec!["id"; 65]).unwrap().contains("`pkNames`"));
+    assert!(refusal("t", vec![&"k".repeat(257)]).unwrap().contains("`pkNames`"));
+}
