@@ -1,6 +1,7 @@
 //! Looking at a topic's records, for people and scripts. Everything here blocks.
 
 use std::{
+    collections::HashMap,
     str::FromStr,
     time::{Duration, Instant},
 };
@@ -62,6 +63,19 @@ impl Broker {
                 .unzip());
         }
         self.kafka.as_ref().ok_or(BrokerError::Unreachable)?.bounds(&topic.name)
+    }
+
+    /// How many records the slowest reader of each partition has yet to read.
+    pub fn unread(&self, topic: &Topic) -> Result<u64, BrokerError> {
+        let (home, (_, ends)) = (super::Home::of(topic), self.bounds(topic)?);
+        let cursors = self.store.cursors(&home.log(&topic.name, ""))?;
+        let ends: HashMap<_, _> =
+            ends.iter().map(|(partition, end)| (home.log(&topic.name, partition), *end)).collect();
+        let behind = |(log, _, position): &(String, String, u64)| Some(ends.get(log)?.saturating_sub(*position));
+        Ok(cursors
+            .chunk_by(|one, other| one.0 == other.0)
+            .filter_map(|readers| readers.iter().filter_map(behind).max())
+            .sum())
     }
 
     /// The records of local topics that have this id. It reads them all.

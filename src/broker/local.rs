@@ -58,13 +58,6 @@ pub(super) fn read(
     Ok(missed)
 }
 
-/// How many records the slowest reader of each partition has yet to read.
-pub fn unread(store: &Store, topic: &str) -> Result<u64, StoreError> {
-    let cursors = store.cursors(&log(topic, ""))?;
-    let behind = |(log, _, position): &(String, String, u64)| store.extent(log).next.saturating_sub(*position);
-    Ok(cursors.chunk_by(|one, other| one.0 == other.0).filter_map(|readers| readers.iter().map(behind).max()).sum())
-}
-
 /// Removes what is past its topic's retention.
 pub async fn apply_retention(store: &Store, catalog: &Catalog) -> Result<(), StoreError> {
     for (log, _) in store.extents(&format!("{SHARE}/")).into_iter().filter(|(_, extent)| extent.count() > 0) {

@@ -3,13 +3,14 @@
 use std::borrow::Cow;
 
 use jsonschema::{ValidationError, error::ValidationErrorKind};
+use serde_json::json;
 
 use super::{Topic, topic::KeySource};
 use crate::{
     condition::{Facts, Number, Operand},
     event::{
-        Record,
-        change::{self, ChangeEvent, ChangeType},
+        FieldPath, Record,
+        change::{self, ChangeEvent, ChangeType, Format},
         envelope::{Envelope, Provenance},
         json::{self, Node},
     },
@@ -108,6 +109,10 @@ impl Topic {
             .changes(json::text(event.payload), key, jiff::Timestamp::now())
             .map_err(|error| unreadable(error.to_string()))?;
         for change in &changes {
+            if let Some(field) = self.stray_member(change, event.payload) {
+                let reason = "a change event has no such member; an entity's properties go in `entity_properties`";
+                return Err(Refusal::Contract { field, reason: reason.into() });
+            }
             let text = serde_json::to_vec(&change.entity_properties).unwrap_or_default();
             let properties = json::parse(&text, json::DEPTH_ANY).map_err(|error| unreadable(error.to_string()))?;
             // Only a creation need carry every property.
@@ -121,6 +126,27 @@ impl Topic {
             }
         }
         Ok(changes.into_iter().next())
+    }
+
+    /// Producers may add members of their own. But beside an update that says nothing, one is a misplaced property.
+    fn stray_member(&self, change: &ChangeEvent, payload: Node<'_>) -> Option<String> {
+        let is_empty = self.spec.format == Format::Change
+            && matches!(change.kind, ChangeType::EntityCreated | ChangeType::EntityUpdated)
+            && change.entity_properties.is_empty()
+            && change.changed_properties.is_empty();
+        let mut names = json::members(payload).map(|(name, _)| name).take_while(|_| is_empty);
+        names.find(|name| !change::MEMBERS.contains(&name.strip_prefix("event_").unwrap_or(name))).map(String::from)
+    }
+
+    /// Whether the schema lists a field's values, and this text is not among them.
+    pub fn rules_out(&self, field: &FieldPath, text: &str) -> bool {
+        let Some((validator, names)) = self.validator.as_ref().zip(field.members()) else { return false };
+        let sample = names.iter().rfold(json!(text), |inner, name| json!({name: inner})).to_string();
+        let is_unlisted = |error: ValidationError<'_>| {
+            matches!(error.kind(), ValidationErrorKind::Enum { .. } | ValidationErrorKind::Constant { .. })
+        };
+        json::parse(sample.as_bytes(), json::DEPTH_ANY)
+            .is_ok_and(|sample| validator.iter_errors(sample.root()).any(is_unlisted))
     }
 
     fn key_of<'a>(&self, event: &Incoming<'a>, change: Option<&ChangeEvent>) -> Result<Option<Cow<'a, str>>, Refusal> {

@@ -43,7 +43,8 @@ impl Topic {
     fn sensitive_paths(&self, value: Node<'_>) -> Vec<Vec<Step>> {
         let mut paths = Vec::new();
         for wrapper in WRAPPERS {
-            for holder in self.property_holders() {
+            // A property that was put beside its holder is no less sensitive.
+            for holder in self.property_holders().iter().chain([&[][..]].iter()) {
                 let start = steps(wrapper.into_iter().chain(holder.iter().copied()));
                 paths.extend(self.spec.sensitive.iter().map(|field| [&start[..], &field.0].concat()));
             }

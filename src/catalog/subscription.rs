@@ -16,7 +16,7 @@ use super::{
 use crate::{
     condition::Condition,
     config::{Secret, Span},
-    event::{FieldPath, change::ChangeType},
+    event::{FieldPath, Step, change::ChangeType},
 };
 
 /// What a filter's `when` sees.
@@ -102,6 +102,14 @@ impl Subscription {
             .iter()
             .flat_map(|filter| [&filter.condition].into_iter().chain(&filter.resolve))
             .flat_map(Condition::reads)
+    }
+
+    /// What the message reads, as a rule would name it.
+    pub fn message_reads(&self) -> impl Iterator<Item = FieldPath> {
+        let paths = self.message_parts().filter_map(|(_, field)| field?.members());
+        paths.map(|names| {
+            FieldPath(["payload".into()].iter().chain(&names).map(|name| Step::followed_by(name)).collect())
+        })
     }
 
     /// The message as text, each piece followed by the field to fill in after it.

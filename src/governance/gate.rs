@@ -45,9 +45,11 @@ impl Gate<'_> {
             let readers = self.readers(name, [FieldPath::whole()]);
             return self.breaks(&id, "", "it would be deleted", &readers);
         };
-        let unread = if old.is_kept_locally() && !new.is_kept_locally() { backlogs.unread_locally(name) } else { 0 };
+        let moves_readers =
+            old.is_kept_locally() != new.is_kept_locally() && self.before.subscribers(old).next().is_some();
+        let unread = if moves_readers { backlogs.unread(old) } else { 0 };
         if unread > 0 {
-            let reason = format!("subscriptions have not read {unread} of its local records, and would never see them");
+            let reason = format!("subscriptions have not read {unread} of its records, and would never see them");
             self.needs(Allow::Backlog, &id, "storage", reason);
         }
         self.order(&id, old, new);

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{GovernanceError, Services, gate, load::Draft, permissions, warnings};
 use crate::{
     auth::Grant,
-    catalog::{Edit, Entry, Kind, Problem, Resource, ResourceId, Update, spec::Allow},
+    catalog::{Edit, Entry, Kind, Problem, Resource, ResourceId, Topic, Update, spec::Allow},
     config::{Config, Secret},
     lineage::{Affected, Graph, diff::FieldChange},
 };
@@ -90,8 +90,8 @@ pub enum Refusal {
 pub trait Backlogs {
     fn of_topic(&self, topic: &str) -> u64;
     fn of_lane(&self, lane: &str) -> u64;
-    /// The records of a topic's local logs that some reader has yet to read.
-    fn unread_locally(&self, topic: &str) -> u64;
+    /// The records that some subscription has yet to read, where the topic is read from now or on their way there.
+    fn unread(&self, topic: &Topic) -> u64;
 }
 
 pub struct NoBacklog;
@@ -105,7 +105,7 @@ impl Backlogs for NoBacklog {
         0
     }
 
-    fn unread_locally(&self, _: &str) -> u64 {
+    fn unread(&self, _: &Topic) -> u64 {
         0
     }
 }
@@ -119,9 +119,10 @@ impl Backlogs for Services {
         self.deliveries.waiting(lane)
     }
 
-    fn unread_locally(&self, topic: &str) -> u64 {
-        // A store that cannot be read cannot take the change either.
-        crate::broker::local::unread(&self.store, topic).unwrap_or_default()
+    fn unread(&self, topic: &Topic) -> u64 {
+        let on_their_way = if topic.is_kept_locally() { 0 } else { self.of_topic(&topic.name) };
+        // While Kafka is away, what is on it cannot be counted.
+        on_their_way + self.broker.unread(topic).unwrap_or_default()
     }
 }
 

@@ -6,6 +6,7 @@ use super::Governance;
 use crate::{
     catalog::Kind,
     lineage::Freshness,
+    publish::TopicBacklog,
     store::{DEAD_LANE, StoreError},
 };
 
@@ -17,7 +18,7 @@ impl Governance {
     pub fn status(&self) -> Value {
         let (services, catalog) = (&self.services, self.catalog());
         let (store, kafka, backlogs) = (&services.store, services.broker.kafka.as_ref(), services.publisher.backlogs());
-        let sum = |part: fn(&crate::publish::TopicBacklog) -> u64| backlogs.iter().map(part).sum::<u64>();
+        let sum = |part: fn(&TopicBacklog) -> u64| backlogs.iter().map(part).sum::<u64>();
         let (waiting, waiting_bytes, max_size) =
             (sum(|topic| topic.waiting), sum(|topic| topic.waiting_bytes), services.config.outbox.max_size.0);
         let (oldest, dead, (parcels, parcel_bytes)) = (
@@ -52,7 +53,10 @@ impl Governance {
                 "error",
                 "kafka",
                 None,
-                format!("Kafka is out of reach, and events wait in the outbox: {}", kafka.cause().unwrap_or_default()),
+                format!(
+                    "Kafka is out of reach, and events wait in the outbox: {}",
+                    kafka.cause().unwrap_or("no answer yet".into())
+                ),
             );
         }
         let general = [
@@ -100,6 +104,14 @@ impl Governance {
             backlogs.iter().filter_map(|topic| Some((&topic.topic, topic.error.as_ref()?))).take(NAMED_MAX)
         {
             note("error", "topic", Some(topic), format!("{topic} is paused, and its events are kept: {error}"));
+        }
+        for TopicBacklog { topic, refused, .. } in backlogs.iter().filter(|topic| topic.refused > 0).take(NAMED_MAX) {
+            note(
+                "warning",
+                "topic",
+                Some(topic),
+                format!("Kafka refuses {refused} of the records for {topic}, which are tried again"),
+            );
         }
         for (topic, found) in self.provisioner.troubled().into_iter().take(NAMED_MAX) {
             let drift = found.drift.iter().map(|drift| {

@@ -23,6 +23,11 @@ impl Governance {
                 "a send token is limited by context, not by topic or room",
             ),
             (grant.role == Role::Send || grant.contexts.is_empty(), "only a send token is limited by context"),
+            (
+                !grant.contexts.iter().any(|context| context.trim_start_matches('/').starts_with("in/"))
+                    || self.catalog().routes().any(|route| route.spec.context.starts_with("/in/")),
+                "a context is written without `/in`",
+            ),
             (!is_gateway || grant.role == Role::Send, "only a send token can speak for other callers"),
             (
                 grant.consumer_from.is_none() || grant.consumer_claim.is_none(),

@@ -6,9 +6,13 @@ use std::{
 };
 
 use crate::{
-    catalog::{Catalog, Edit, Kind, Problem, Resource, ResourceId, Route, schema::misspelt_keywords, spec::Channel},
+    catalog::{
+        Catalog, Edit, Kind, Problem, Resource, ResourceId, Route, Topic,
+        schema::misspelt_keywords,
+        spec::{Channel, FilterSpec},
+    },
     config::Config,
-    event::FieldPath,
+    event::{FieldPath, change},
     lineage::Graph,
 };
 
@@ -24,6 +28,9 @@ pub(super) fn of(graph: Graph<'_>, edits: &[Edit], config: &Config) -> Vec<Probl
         match &entry.resource {
             Resource::Topic(spec) => {
                 reads.extend(spec.key.iter().filter_map(|key| Some(("key", &*spec.name, key.field.clone()?))));
+                reads.retain(|(_, _, field)| {
+                    catalog.topic(&spec.name).is_none_or(|topic| !is_of_the_event(topic, field))
+                });
                 reads.extend(spec.sensitive.iter().map(|field| ("sensitive", &*spec.name, field.clone())));
                 for (member, meant) in spec.schema.iter().flat_map(|schema| misspelt_keywords(schema)) {
                     let message = format!("JSON Schema ignores this keyword; did you mean `{meant}`?");
@@ -55,17 +62,14 @@ pub(super) fn of(graph: Graph<'_>, edits: &[Edit], config: &Config) -> Vec<Probl
             Resource::Subscription(spec) => {
                 let Some(subscription) = catalog.subscription(&spec.name) else { continue };
                 for topic in spec.topic.iter().filter_map(|name| catalog.topic(name)) {
-                    reads.extend(
-                        subscription
-                            .filter_reads()
-                            .filter_map(|read| topic.field_of_event(&read))
-                            // A change event's own member need not be in the schema.
-                            .filter(|field| {
-                                !topic.holds_changes()
-                                    || field.head().is_none_or(|name| !crate::event::change::MEMBERS.contains(&name))
-                            })
-                            .map(|field| ("filters", &*topic.name, field)),
-                    );
+                    let filtered = subscription.filter_reads().map(|read| ("filters", read));
+                    for (member, read) in filtered.chain(subscription.message_reads().map(|read| ("message", read))) {
+                        let field = topic.field_of_event(&read).filter(|field| !is_of_the_event(topic, field));
+                        reads.extend(field.map(|field| (member, &*topic.name, field)));
+                    }
+                    for filter in spec.filters.iter() {
+                        mistakes_in(filter, topic, &mut warn);
+                    }
                     reads.extend(
                         spec.fields
                             .iter()
@@ -113,6 +117,28 @@ pub(super) fn of(graph: Graph<'_>, edits: &[Edit], config: &Config) -> Vec<Probl
     }
     warnings.extend(shadowed(catalog, edits));
     warnings
+}
+
+/// A change event's own members need not be in the schema.
+fn is_of_the_event(topic: &Topic, field: &FieldPath) -> bool {
+    topic.holds_changes() && field.head().is_some_and(|name| change::MEMBERS.contains(&name))
+}
+
+fn mistakes_in(filter: &FilterSpec, topic: &Topic, warn: &mut impl FnMut(&str, String, &str)) {
+    let name = &topic.name;
+    if filter.threshold.is_some() && !topic.holds_changes() && topic.spec.key.is_none() && !topic.spec.existing {
+        let message = format!("`{name}` has no key, so the threshold takes all its events for one series");
+        warn("filters", message, "If they come from several machines, key the topic by machine");
+    }
+    let transitions = filter.property_changes.iter().flat_map(|(field, transition)| {
+        transition.iter().flat_map(|given| given.from.iter().chain(&given.to)).map(move |wanted| (field, wanted))
+    });
+    for (field, wanted) in filter.property_filter.iter().chain(transitions) {
+        let values = wanted.as_array().map_or(std::slice::from_ref(wanted), Vec::as_slice);
+        for text in values.iter().filter_map(|value| value.as_str()).filter(|text| topic.rules_out(field, text)) {
+            warn("filters", format!("the schema of `{name}` never lets `{field}` be `{text}`"), "Correct the value");
+        }
+    }
 }
 
 /// Routes that can never win, because a better-ranked one holds whenever they do.

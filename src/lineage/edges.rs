@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Graph, TopicsByField};
 use crate::{
-    catalog::{Entry, Kind, Resource, ResourceId, Topic, schema},
-    event::{FieldPath, Step},
+    catalog::{Entry, Kind, Resource, ResourceId, schema},
+    event::FieldPath,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -139,8 +139,8 @@ impl Graph<'_> {
                     .filter_map(|read| topic.field_of_event(&read))
                     .map(|field| ("filter", field));
                 let worded = subscription
-                    .message_parts()
-                    .filter_map(|(_, field)| field_in_payload(topic, &field?))
+                    .message_reads()
+                    .filter_map(|read| topic.field_of_event(&read))
                     .map(|field| ("message", field));
                 for (through, field) in filtered.chain(worded).collect::<BTreeSet<_>>() {
                     add(reader, Source::Derived, through, &field, &Vec::new);
@@ -198,9 +198,4 @@ impl Graph<'_> {
         let declared = self.catalog.topic(name).into_iter().flat_map(|topic| topic.spec.producers.iter().cloned());
         declared.chain(feeding.map(|id| id.name.to_string())).collect()
     }
-}
-
-fn field_in_payload(topic: &Topic, path: &FieldPath) -> Option<FieldPath> {
-    let names = ["payload".into()].into_iter().chain(path.members()?);
-    topic.field_of_event(&FieldPath(names.map(|name| Step::followed_by(&name)).collect()))
 }

@@ -3,7 +3,10 @@
 //! All but verification copy the rows, still sealed, into a fresh file and put that in place. So a crash leaves the old
 //! file whole, and the new one has no stale pages: after a rotation it holds nothing that the old key opens.
 
-use std::{fs::File, path::Path};
+use std::{
+    fs::File,
+    path::{Path, PathBuf},
+};
 
 use redb::{Database, ReadTransaction, ReadableDatabase, ReadableTable, ReadableTableMetadata, TableDefinition};
 use serde::Serialize;
@@ -83,15 +86,16 @@ pub fn compact(file: &Path, progress: Progress<'_>) -> Result<(), StoreError> {
     guarded(|| rewrite(&open_existing(file)?, file, &[], progress))
 }
 
-/// Wraps the store's secrets with a new key and replaces `key_file`.
+/// Wraps the store's secrets with a new key and replaces `key_file`. Gives the file that now holds the old key, which
+/// earlier backups need.
 ///
 /// The new key is first saved beside the old one, so at every moment a key on disk opens the store. Running it again
 /// finishes a rotation that was cut short.
-pub fn rotate_key(file: &Path, key_file: &Path, progress: Progress<'_>) -> Result<(), StoreError> {
+pub fn rotate_key(file: &Path, key_file: &Path, progress: Progress<'_>) -> Result<PathBuf, StoreError> {
     guarded(|| rotate(&open_existing(file)?, file, key_file, progress))
 }
 
-fn rotate(source: &Database, file: &Path, key_file: &Path, progress: Progress<'_>) -> Result<(), StoreError> {
+fn rotate(source: &Database, file: &Path, key_file: &Path, progress: Progress<'_>) -> Result<PathBuf, StoreError> {
     let next_file = key_file.with_added_extension("next");
     let is_rewrapped = MasterKey::read(&next_file).is_ok_and(|next| open::unwrap_secrets(source, &next).is_ok());
     if !is_rewrapped {
@@ -100,9 +104,12 @@ fn rotate(source: &Database, file: &Path, key_file: &Path, progress: Progress<'_
         let next = if next_file.exists() { MasterKey::read(&next_file)? } else { MasterKey::create(&next_file)? };
         rewrite(source, file, &[(meta::SECRETS, open::wrap_secrets(&secrets, &next))], progress)?;
     }
+    let old_file = key_file.with_added_extension(jiff::Timestamp::now().strftime("until-%Y%m%dT%H%M%S%3f").to_string());
+    keys::write_private_file(&old_file, |copy| std::io::copy(&mut File::open(key_file)?, copy).map(drop))?;
     std::fs::rename(&next_file, key_file)
         .and_then(|()| keys::sync_folder(keys::folder_of(key_file)))
-        .map_err(StoreError::file(key_file))
+        .map_err(StoreError::file(key_file))?;
+    Ok(old_file)
 }
 
 fn open_existing(file: &Path) -> Result<Database, StoreError> {

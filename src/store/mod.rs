@@ -73,7 +73,7 @@ pub enum StoreError {
     FormatTooNew { found: u32 },
     #[error("{} already exists; move it away first", .0.display())]
     Exists(PathBuf),
-    #[error("{} is not a Waybill store", .0.display())]
+    #[error("{} is not a Waybill store, or is cut short", .0.display())]
     NotAStore(PathBuf),
     #[error("the disk has no room for a copy of the store")]
     NoRoomForCopy,

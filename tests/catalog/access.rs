@@ -69,6 +69,8 @@ fn a_token_is_printed_once_names_its_caller_and_stops_at_once_when_revoked() {
     node.start();
     assert_eq!((send(&node), node.records(ORDERS)[0]["value"]["consumerId"].as_str()), (202, Some("web-shop")));
     assert_says(&node.cli(&["token", "create", "web-shop", "--role", "read"]).failed().stderr, &["already"]);
+    let with_prefix = node.cli(&["token", "create", "press", "--role", "send", "--context", "/in/orders"]);
+    assert_says(&with_prefix.failed().stderr, &["without `/in`"]);
     let listed = node.cli(&["token", "list", "--json"]).succeeded().stdout;
     assert!(listed.contains("web-shop") && !listed.contains(token) && !node.log().contains(token));
     node.cli(&["token", "revoke", "web-shop"]).succeeded();

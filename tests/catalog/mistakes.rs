@@ -219,3 +219,21 @@ routes:
     assert_says(&warnings, &["more.yaml:9", "/in/in/parts", "Add {id} to the context"]);
     assert_eq!(warnings.lines().count(), 6, "{warnings}");
 }
+
+#[test]
+fn the_plan_warns_of_an_alert_that_would_never_fire_or_would_mix_machines() {
+    let node = Node::new("");
+    node.write("plant.yaml", "
+topics:
+  - {name: plant.event.m.read, owner: o, retention: 1d, schema: &s {properties: {temp: {}, status: {enum: [running, fault]}}}}
+  - {name: plant.event.m.changed, owner: o, retention: 1d, schema: *s, format: change, key: {field: entity_id}}
+subscriptions:
+  - {name: hot, owner: o, topic: plant.event.m.read, fields: [temp], channels: [room: r], message: 'at {tmp}',
+     filters: [threshold: {field: temp, operator: '>', value: 80}]}
+  - {name: down, owner: o, topic: plant.event.m.changed, fields: [status], channels: [room: r], message: '{entity_id} {id}',
+     filters: [property_changes: {status: {from: running, to: falt}}]}
+");
+    let ran = node.cli(&["check", "plant.yaml"]).succeeded();
+    assert_says(&ran.stderr, &["has no key", "has no field `tmp`", "never lets `status` be `falt`"]);
+    assert_says(&ran.stdout, &["Warnings: 3."]);
+}

@@ -57,7 +57,8 @@ fn after_a_rotation_everything_old_opens_and_the_old_key_opens_nothing() {
         assert!(node.cli(&command).failed().stderr.contains("in use"));
     }
     node.kill();
-    node.cli(&["key", "rotate"]).succeeded();
+    let rotated = node.cli(&["key", "rotate", "--json"]).succeeded().json();
+    assert_eq!(fs::read_to_string(node.path(rotated["old_key_file"].as_str().unwrap())).unwrap(), old_key);
     let new_key = fs::read_to_string(node.path(KEY)).unwrap();
 
     node.write(KEY, &old_key);

@@ -150,10 +150,25 @@ fn a_topic_moves_to_kafka_only_once_its_local_records_are_read() {
     set(&node, "pause", "paused");
     write(&node, numbered(0..3));
     let moved = || node.apply(&topic(TOPIC, "storage: kafka"));
-    assert!(moved().expect(409).to_string().contains("have not read 3 of its local records"));
+    assert!(moved().expect(409).to_string().contains("have not read 3 of its records"));
     set(&node, "resume", "paused");
     assert_eq!(told(&node, "paused").len(), 3);
     until("the move to pass", || moved().status == 200);
+}
+
+#[test]
+fn a_topic_gains_a_local_copy_only_once_its_outbox_has_drained_and_is_read() {
+    let kafka = MockKafka::with_topics(&[(TOPIC, 1)]);
+    let node = plant(&kafka.settings(), "storage: kafka");
+    subscribe(&node, "all", "");
+    catch_up(&node, "all");
+    kafka.0.broker_down(1).unwrap();
+    write(&node, numbered(0..3));
+    let moved = || node.apply(&topic(TOPIC, "storage: both"));
+    assert!(moved().expect(409).to_string().contains("have not read 3 of its records"));
+    kafka.0.broker_up(1).unwrap();
+    until("the move to pass", || moved().status == 200);
+    assert_eq!(told(&node, "all").len(), 3);
 }
 
 #[test]

@@ -192,3 +192,16 @@ fn every_public_change_message_becomes_the_right_event() {
         dead_letters(&node, 0);
     }
 }
+
+#[test]
+fn a_property_that_is_put_beside_entity_properties_is_refused_or_else_masked() {
+    let node = plant("", "format: change, sensitive: [operator]");
+    let mut stray =
+        json!({"event_type": "ENTITY_UPDATED", "entity_type": "Door", "entity_id": "d1", "operator": "BOB"});
+    let refused = node.post(&format!("/api/v1/topics/{TOPIC}/records"), json!({"records": [{"value": stray}]}));
+    assert!(refused.expect(422).to_string().contains("`operator`: a change event has no such member"));
+    stray["entity_properties"] = json!({"status": "open"});
+    write(&node, [stray]);
+    let shown = node.cli(&["tail", TOPIC, "--mask"]).succeeded().stdout;
+    assert!(shown.contains("open") && !shown.contains("BOB"), "{shown}");
+}

@@ -11,6 +11,7 @@ use std::{
 
 use rdkafka::{
     Offset, TopicPartitionList,
+    config::RDKafkaLogLevel,
     consumer::{BaseConsumer, Consumer, ConsumerGroupMetadata},
     error::{KafkaError, KafkaResult},
     producer::Producer as _,
@@ -41,6 +42,12 @@ struct Session {
     committed: u64,
 }
 
+impl Drop for Session {
+    fn drop(&mut self) {
+        Producer::retire(self.producer.clone());
+    }
+}
+
 impl Transactor {
     pub fn new(kafka: Arc<Kafka>, store_id: &str, topic: Arc<str>, witness: Witness) -> Self {
         Self { kafka, name: format!("waybill-{store_id}-{topic}"), topic, witness, session: None }
@@ -50,9 +57,7 @@ impl Transactor {
     pub fn send(&mut self, positions: &[u64], records: &[Record]) -> Failures {
         let mut culprits = Vec::new();
         let Err(error) = self.transact(positions, records, &mut culprits) else { return Vec::new() };
-        if let Some(session) = self.session.take() {
-            Producer::retire(session.producer);
-        }
+        self.session = None;
         let outage = culprits.iter().map(|(_, fault)| *fault).find(|fault| matches!(fault, Fault::Outage(_)));
         let is_explained = culprits.iter().any(|(_, fault)| matches!(fault, Fault::Refused(_)));
         let general = outage.unwrap_or(match (is_explained, Fault::of(&error)) {
@@ -101,8 +106,10 @@ impl Transactor {
             &self.kafka.health,
         )?;
         producer.0.init_transactions(STEP_TIME)?;
+        let mut settings = Role::Consumer.settings(&self.kafka.settings);
+        // It would warn of every setting that is meant for producers.
         let consumer: BaseConsumer =
-            Role::Consumer.settings(&self.kafka.settings).set("group.id", &self.name).create()?;
+            settings.set("group.id", &self.name).set_log_level(RDKafkaLogLevel::Error).create()?;
         let mut wanted = TopicPartitionList::new();
         wanted.add_partition(&self.topic, 0);
         let found = consumer.committed_offsets(wanted, STEP_TIME)?;

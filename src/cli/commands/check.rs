@@ -43,7 +43,10 @@ pub fn run(context: &Context, args: Args) -> Outcome {
     plan.unchanged += count - plan.changes.len();
     if args.against.is_empty() && plan.problems.is_empty() && !context.json {
         plan.warnings.iter().for_each(|warning| output::note(format!("warning: {warning}")));
-        return output::line(format!("{} resources, and no problems.", plan.changes.len()));
+        return output::line(match plan.warnings.len() {
+            0 => format!("{} resources, and no problems.", plan.changes.len()),
+            count => format!("{} resources, and no errors. Warnings: {count}.", plan.changes.len()),
+        });
     }
     args.options.show(context, &plan)
 }

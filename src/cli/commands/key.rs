@@ -14,7 +14,11 @@ pub enum Args {
 pub fn run(context: &Context, Args::Rotate: Args) -> Outcome {
     let settings = context.settings()?;
     let key_file = settings.master_key_file();
-    store::rotate_key(&settings.store_file(), &key_file, &mut output::progress("Rewriting the store"))?;
-    let said = format!("The new key is in {}. Earlier backups still need the old one.", key_file.display());
-    context.show(&json!({"key_file": key_file}), |_| output::line(said))
+    let old_file = store::rotate_key(&settings.store_file(), &key_file, &mut output::progress("Rewriting the store"))?;
+    let said = format!(
+        "The new key is in {}. Earlier backups still need the old one, which is now in {}.",
+        key_file.display(),
+        old_file.display()
+    );
+    context.show(&json!({"key_file": key_file, "old_key_file": old_file}), |_| output::line(said))
 }

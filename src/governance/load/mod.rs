@@ -267,6 +267,7 @@ impl Draft {
             match files {
                 Some((folder, _, Secrets::Read)) => {
                     if let Err(error) = secret.resolve(folder) {
+                        *secret = Secret::Text(String::new());
                         report(holder, error.to_string(), "Provide the secret where this file is loaded");
                     }
                 }

@@ -22,6 +22,9 @@ const READ_AHEAD_ENTRIES_MIN: u64 = 2048;
 const AFTER_INTERRUPTION: Duration = Duration::from_millis(150);
 /// A producer that gets nothing through for this long is given up: it may be wedged, or spinning on a frozen broker.
 const STUCK_AFTER: Duration = Duration::from_secs(20);
+/// Kafka has aborted a transaction by then. librdkafka's own time limits do not all hold: after a broker's crash,
+/// `send_offsets_to_transaction` may never return.
+const TRANSACTION_TIME: Duration = Duration::from_secs(30);
 const THROTTLE_FOR: Duration = Duration::from_secs(600);
 
 pub struct Backlog {
@@ -67,8 +70,9 @@ impl Backlog {
         }
     }
 
+    /// A transactional producer that has sat through an outage is not trusted again.
     pub fn resume(&mut self) {
-        (self.paused_until, self.up_since) = (None, Instant::now());
+        (self.paused_until, self.up_since, self.transactor) = (None, Instant::now(), None);
     }
 
     pub fn is_throttled(&self) -> bool {
@@ -169,6 +173,8 @@ impl Lane {
 
     fn send_in_transaction(&mut self, flight: Flight, kafka: &Arc<Kafka>) {
         let (store, log) = (self.store().clone(), self.log.clone());
+        // One that is still held has outstayed its time. Its successor fences it.
+        self.backlog.transactor.take_if(|transactor| Arc::strong_count(transactor) > 1);
         let transactor = self.backlog.transactor.get_or_insert_with(|| {
             let store_id = store.id().to_owned();
             let witness = move |position| {
@@ -180,7 +186,10 @@ impl Lane {
         let (transactor, positions, records) = (transactor.clone(), flight.positions.clone(), flight.records.clone());
         let all_interrupted = (0..records.len()).map(|place| (place, Fault::Interrupted));
         let sending = tokio::task::spawn_blocking(move || transactor.lock().send(&positions, &records));
-        self.window.send_by(flight, async { sending.await.unwrap_or_else(|_| all_interrupted.collect()) });
+        self.window.send_by(flight, async {
+            let reported = tokio::time::timeout(TRANSACTION_TIME, sending).await;
+            reported.ok().and_then(Result::ok).unwrap_or_else(|| all_interrupted.collect())
+        });
     }
 
     pub(super) fn settle_stored(&mut self, flight: Flight, failures: Failures) {
