@@ -79,7 +79,7 @@ pub fn run(mut config: Config, on_ready: impl FnOnce(&Arc<Governance>, &str)) ->
     // Kafka's client, the store and subscriptions each have threads of their own, and need the other cores.
     let inbound = runtime("inbound", config.threads.unwrap_or(cores.div_ceil(2)))?;
     // Apart, so that no request waits behind a message to thousands of sockets.
-    let outbound = runtime("outbound", std::env::var("X_OUT").map_or(cores, |n| n.parse().unwrap()))?;
+    let outbound = runtime("outbound", cores)?;
     let outcome = inbound.block_on(serve(config, metrics, outbound.handle(), on_ready));
     // Everything that matters is synced by now, and a call to a frozen Kafka must not hold up the exit.
     [inbound, outbound].into_iter().for_each(Runtime::shutdown_background);
@@ -146,13 +146,7 @@ fn assemble(config: Config, outbound: &Handle) -> Result<Arc<Governance>, AppErr
     let (catalog, broker) = (Arc::new(ArcSwap::from_pointee(catalog)), Broker::new(kafka, store.clone()));
     let publisher = Publisher::start(broker.clone(), catalog.clone(), &config)?;
     let forwarder = Produced::forwarder(catalog.clone(), publisher.clone(), store.common_sealer().clone());
-    let deliveries = Deliveries::start(
-        store.clone(),
-        catalog.clone(),
-        &config,
-        forwarder,
-        if std::env::var("X_DEL").is_ok() { Handle::current() } else { outbound.clone() },
-    )?;
+    let deliveries = Deliveries::start(store.clone(), catalog.clone(), &config, forwarder, outbound.clone())?;
     let rooms = Rooms::new(store.clone(), config.rooms.clone());
     let services = Services {
         tokens: Tokens::load(&store, &config.admin_token_file())?,

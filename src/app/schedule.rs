@@ -47,6 +47,9 @@ pub(super) async fn start(
         scheduler.add(job).await?;
     }
     scheduler.start().await?;
+    // Until the first sweep, every new idempotency key is looked for on disk.
+    let store = governance.services.store.clone();
+    tokio::task::spawn_blocking(move || store.sweep());
     Ok(scheduler)
 }
 

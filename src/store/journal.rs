@@ -3,14 +3,16 @@
 //! A row with a random key costs its table a leaf and a branch in every commit. So these rows are appended to a log and
 //! wait in memory. Once enough wait, a hand goes round them in key order and files them, and neighbours share pages.
 //! When the hand ends a lap, everything that was logged before that lap is filed, and leaves the log.
+//!
+//! Most keys that are asked for are new. A filter of the filed ones answers for those without the disk.
 
 use std::collections::BTreeMap;
 
 use redb::{Database, ReadableDatabase, ReadableTable};
 
 use super::{
-    Batch, FRAMES, Key, Store, StoreError, Trim, batch::Write, decode, encode, guarded, log::open_frame, seal::Sealer,
-    writer::Writing,
+    Batch, FRAMES, Key, ROWS, Store, StoreError, Trim, batch::Write, decode, encode, filter::Filter, guarded,
+    log::open_frame, seal::Sealer, table::ROWS_PER_STRETCH, writer::Writing,
 };
 
 const LOG: &str = "journal";
@@ -35,6 +37,10 @@ pub(super) struct Journal {
     waiting: BTreeMap<Key, Row>,
     bytes: usize,
     hand: Hand,
+    /// `None` until the table has been read through.
+    filed: Option<Filter>,
+    /// The filter that is being made. Rows that are filed meanwhile go into both.
+    next_filed: Option<Filter>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -81,7 +87,10 @@ impl Journal {
 
     pub fn take(&mut self, turn: Turn) {
         self.hand = turn.hand.unwrap_or(self.hand);
-        turn.filed.into_iter().for_each(|key| self.set(key, None));
+        for key in turn.filed {
+            self.filed.iter_mut().chain(&mut self.next_filed).for_each(|filter| filter.add(key));
+            self.set(key, None);
+        }
         turn.added.into_iter().for_each(|(key, row)| self.set(key, Some(row)));
     }
 
@@ -105,17 +114,35 @@ impl Batch {
 impl Store {
     /// Memory is asked first, and a row leaves it only after it is filed, so none is missed on its way.
     pub fn journaled(&self, key: Key) -> Result<Option<Vec<u8>>, StoreError> {
-        let is_live = |row: &&Row| row.expires_ms > self.steady_ms();
-        let waiting = self.shared.journal.read().waiting.get(&key).filter(is_live).map(|row| row.value.to_vec());
-        waiting.map_or_else(|| self.get(SPACE, key), |value| Ok(Some(value)))
+        // While the file is closed, a failed commit may have stored rows that memory knows nothing of.
+        let (is_open, journal) = (self.is_open(), self.shared.journal.read());
+        if let Some(row) = journal.waiting.get(&key).filter(|row| row.expires_ms > self.steady_ms()) {
+            return Ok(Some(row.value.to_vec()));
+        }
+        let is_new = journal.filed.as_ref().is_some_and(|filed| !filed.may_hold(key));
+        drop(journal);
+        if is_new && is_open { Ok(None) } else { self.get(SPACE, key) }
     }
 
-    /// With little traffic the hand never moves, and expired rows would stay in the log. Blocks.
+    /// Takes expired rows out of the log, where little traffic would leave them, and makes the filter anew. Blocks.
     pub(super) fn sweep_journal(&self) -> Result<(), StoreError> {
-        let now_ms = self.steady_ms();
-        if self.shared.journal.read().waiting.values().any(|row| row.expires_ms <= now_ms) {
+        let (journal, now_ms) = (&self.shared.journal, self.steady_ms());
+        if journal.read().waiting.values().any(|row| row.expires_ms <= now_ms) {
             self.commit_blocking(Batch(vec![Write::FileJournal]))?;
         }
+        journal.write().next_filed = Some(Filter::new());
+        let mut from = Some(0);
+        while let Some(first) = from {
+            let keys: Vec<u128> = self.read(|transaction| {
+                let table = transaction.open_table(ROWS)?;
+                let rows = table.range((SPACE, first)..=(SPACE, u128::MAX))?.take(ROWS_PER_STRETCH);
+                rows.map(|row| Ok(row?.0.value().1)).collect()
+            })?;
+            from = keys.last().and_then(|last| last.checked_add(1));
+            journal.write().next_filed.iter_mut().for_each(|filter| keys.iter().for_each(|key| filter.add(Key(*key))));
+        }
+        let mut journal = journal.write();
+        journal.filed = journal.next_filed.take();
         Ok(())
     }
 }

@@ -10,6 +10,7 @@
 mod batch;
 mod dead_letters;
 mod disk;
+mod filter;
 mod journal;
 mod keys;
 mod log;
@@ -29,7 +30,7 @@ use std::{
     time::Instant,
 };
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use redb::{Database, ReadTransaction, ReadableDatabase, TableDefinition};
 use tokio::sync::oneshot;
 
@@ -132,6 +133,7 @@ struct Shared {
     database: arc_swap::ArcSwapOption<Database>,
     extents: RwLock<Extents>,
     journal: RwLock<journal::Journal>,
+    sweeping: Mutex<()>,
     secrets: open::Secrets,
     disk: disk::Disk,
     /// The steady clock's reading when the store was opened.

@@ -78,6 +78,7 @@ impl Store {
             journal: RwLock::new(Journal::load(&database, &secrets.own)?),
             database: Some(Arc::new(database)).into(),
             extents: RwLock::new(extents),
+            sweeping: Default::default(),
             secrets,
             disk,
             clock: (clock_ms, Instant::now()),

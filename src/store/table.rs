@@ -8,7 +8,7 @@ use super::{
     seal::{Place, stamp},
 };
 
-const ROWS_PER_STRETCH: usize = 4096;
+pub(super) const ROWS_PER_STRETCH: usize = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key(pub(super) u128);
@@ -46,6 +46,7 @@ impl Store {
 
     /// Removes expired rows, a stretch at a time. Blocks.
     pub fn sweep(&self) -> Result<(), StoreError> {
+        let _turn = self.shared.sweeping.lock();
         self.sweep_journal()?;
         let mut from = Some((String::new(), 0));
         while let Some((space, key)) = from.take() {

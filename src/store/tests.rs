@@ -199,7 +199,10 @@ fn journaled_rows_are_all_found_over_many_laps_and_power_cuts_while_their_log_st
     let mut written = 0u32;
     for _ in 0..3 {
         let store = disk.open().unwrap();
-        for _ in 0..20 {
+        for round in 0..20 {
+            if round == 10 {
+                store.sweep().unwrap();
+            }
             let mut batch = Batch::default();
             for _ in 0..random.random_range(1..100) {
                 batch.journal(store.key(&[&written.to_le_bytes()]), u64::MAX, value(written));
