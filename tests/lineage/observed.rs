@@ -36,7 +36,7 @@ fn the_limit_on_a_consumers_fields_holds_over_all_samples_of_a_request() {
     let status = |parts: &[u32]| {
         node.post("/api/v1/lineage/samples", parts.iter().copied().map(sample).collect::<Value>()).status
     };
-    assert_eq!([status(&[1, 2, 3]), status(&[1, 2, 1]), status(&[2]), status(&[3])], [413, 200, 200, 413]);
+    assert_eq!([status(&[1, 2, 3]), status(&[1, 2, 1]), status(&[2]), status(&[3])], [422, 200, 200, 422]);
 }
 
 #[test]
