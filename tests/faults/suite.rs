@@ -1,12 +1,8 @@
 //! The fault suite: steady traffic through one Waybill to three real brokers, one fault after another, and then the
 //! accounts. Each fault waits for a sign that it has bitten, and for traffic to flow again.
 //!
-//! ```sh
-//! cargo test --test faults suite -- --ignored --nocapture
-//! FAULTS=200 EVENTS=5000000 SEED=7 BINARY=$PWD/target/release/waybill cargo test --test faults suite -- --ignored --nocapture
-//! ```
-//!
-//! `SEED` fixes the faults, their order and their lengths. Where each one falls among the requests is up to the machine.
+//! `FAULTS` and `EVENTS` set its length. `SEED` fixes the faults, their order and their lengths. Where each one falls
+//! among the requests is up to the machine.
 
 use std::{
     collections::BTreeMap,
