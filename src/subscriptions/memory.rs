@@ -294,19 +294,21 @@ fn mentioned(event: &ChangeEvent) -> impl Iterator<Item = (&str, Option<&RawValu
 
 fn property_fingerprints(event: &ChangeEvent) -> BTreeMap<&str, u64> {
     mentioned(event)
-        .map(|(name, value)| (name, fingerprint([name.to_owned()].into_iter().chain(value.map(canonical)))))
+        .map(|(name, value)| (name, fingerprint([name.as_bytes()].into_iter().chain(value.map(canonical).as_deref()))))
         .collect()
 }
 
 fn event_fingerprint(event: &ChangeEvent, properties: &BTreeMap<&str, u64>) -> u64 {
     let metric = event.metric_value.as_deref().map(canonical).unwrap_or_default();
-    let head = fingerprint([event.kind.as_str(), metric.as_str()]);
+    let head = fingerprint([event.kind.as_str().as_bytes(), &metric]);
     fingerprint([&head].into_iter().chain(properties.values()).map(|part| part.to_le_bytes()))
 }
 
 fn half_fingerprint(half: &Half, row: &Properties) -> u64 {
-    let head = [half.commit.clone(), (half.side == Side::After).to_string()];
-    fingerprint(head.into_iter().chain(row.iter().flat_map(|(name, value)| [name.clone(), canonical(value)])))
+    let head = [half.commit.clone(), (half.side == Side::After).to_string()].map(String::into_bytes);
+    fingerprint(
+        head.into_iter().chain(row.iter().flat_map(|(name, value)| [name.clone().into_bytes(), canonical(value)])),
+    )
 }
 
 /// Fingerprints are stored, so they must not depend on the build or the process.

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{
-    Value,
     error::Category,
     value::{RawValue, to_raw_value},
 };
 
 use super::{ChangeError, Properties};
+use crate::event::json::{write_list, write_string};
 
 pub(super) const DEPTH_MAX: usize = 100;
 
@@ -113,23 +113,23 @@ pub(super) fn compact(value: &RawValue) -> Result<Box<RawValue>, ChangeError> {
     if !text.starts_with(['{', '[']) {
         return Ok(value.to_owned());
     }
-    let mut kept = String::with_capacity(text.len());
+    let (mut kept, mut copied) = (String::new(), 0);
     let (mut in_string, mut escaped, mut depth) = (false, false, 0);
-    for character in text.chars() {
-        match character {
+    for (place, byte) in text.bytes().enumerate() {
+        match byte {
             _ if escaped => escaped = false,
-            '\\' => escaped = true,
-            '"' => in_string = !in_string,
+            b'\\' => escaped = true,
+            b'"' => in_string = !in_string,
             _ if in_string => {}
-            '{' | '[' if depth == DEPTH_MAX => return Err(ChangeError::TooDeep),
-            '{' | '[' => depth += 1,
-            '}' | ']' => depth -= 1,
-            ' ' | '\t' | '\r' | '\n' => continue,
+            b'{' | b'[' if depth == DEPTH_MAX => return Err(ChangeError::TooDeep),
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' => depth -= 1,
+            b' ' | b'\t' | b'\r' | b'\n' => kept.push_str(&text[std::mem::replace(&mut copied, place + 1)..place]),
             _ => {}
         }
-        kept.push(character);
     }
-    Ok(RawValue::from_string(kept).unwrap_or_else(|_| value.to_owned()))
+    let compacted = (copied > 0).then(|| RawValue::from_string(kept + &text[copied..]).ok());
+    Ok(compacted.flatten().unwrap_or_else(|| value.to_owned()))
 }
 
 /// Whether two values mean the same, however they are spaced, escaped, ordered or padded with zeros.
@@ -138,42 +138,45 @@ pub fn same_value(left: &RawValue, right: &RawValue) -> bool {
 }
 
 /// A text that two values share exactly when they mean the same.
-pub fn canonical(value: &RawValue) -> String {
-    canonical_within(value, DEPTH_MAX).unwrap_or_else(|| value.get().to_owned())
+pub fn canonical(value: &RawValue) -> Vec<u8> {
+    let mut out = Vec::with_capacity(value.get().len());
+    write_canonical(value, DEPTH_MAX, &mut out);
+    out
 }
 
-/// `None` when the value's own text has to serve.
-fn canonical_within(value: &RawValue, depth_left: usize) -> Option<String> {
-    let (text, depth_left) = (value.get(), depth_left.checked_sub(1)?);
-    let inner = |value: &RawValue| canonical_within(value, depth_left).unwrap_or_else(|| value.get().to_owned());
-    match text.as_bytes().first()? {
-        b'{' => {
-            let members = Object::of(value)?.0.into_iter();
-            let members: Vec<_> =
-                members.map(|(name, value)| format!("{}:{}", Value::from(name), inner(value))).collect();
-            Some(format!("{{{}}}", members.join(",")))
-        }
-        b'[' => {
-            let items: Vec<&RawValue> = serde_json::from_str(text).ok()?;
-            Some(format!("[{}]", items.into_iter().map(inner).collect::<Vec<_>>().join(",")))
-        }
-        b'"' if text.contains('\\') => Some(Value::from(scalar_text(value)?).to_string()),
-        b'-' | b'0'..=b'9' => canonical_number(text),
+fn write_canonical(value: &RawValue, depth_left: usize, out: &mut Vec<u8>) {
+    let text = value.get();
+    let written = match text.as_bytes().first().filter(|_| depth_left > 0) {
+        Some(b'{') => Object::of(value).map(|object| {
+            write_list(out, *b"{}", object.0, |out, (name, value)| {
+                write_string(out, &name);
+                out.push(b':');
+                write_canonical(value, depth_left - 1, out);
+            })
+        }),
+        Some(b'[') => serde_json::from_str(text).ok().map(|items: Vec<&RawValue>| {
+            write_list(out, *b"[]", items, |out, item| write_canonical(item, depth_left - 1, out))
+        }),
+        Some(b'"') if text.contains('\\') => scalar_text(value).map(|text| write_string(out, &text)),
+        Some(b'-' | b'0'..=b'9') => write_canonical_number(text, out),
         _ => None,
-    }
+    };
+    written.unwrap_or_else(|| out.extend_from_slice(text.as_bytes()))
 }
 
-/// The significant digits and a power of ten: `1.50` and `150e-2` are both `15e-1`.
-fn canonical_number(text: &str) -> Option<String> {
+/// The significant digits and a power of ten: `1.50` and `150e-2` are both `15e-1`. `None` if nothing was written.
+fn write_canonical_number(text: &str, out: &mut Vec<u8>) -> Option<()> {
     let (sign, magnitude) = text.strip_prefix('-').map_or(("", text), |magnitude| ("-", magnitude));
     let (mantissa, exponent) = magnitude.split_once(['e', 'E']).unwrap_or((magnitude, "0"));
     let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
     let digits = [whole, fraction].concat();
     let significant = digits.trim_matches('0');
     if significant.is_empty() {
-        return Some("0".to_owned());
+        out.push(b'0');
+        return Some(());
     }
     let trailing_zeros = digits.len() - digits.trim_end_matches('0').len();
     let exponent = i128::from(exponent.parse::<i64>().ok()?) + trailing_zeros as i128 - fraction.len() as i128;
-    Some(format!("{sign}{significant}e{exponent}"))
+    [sign, significant, "e", itoa::Buffer::new().format(exponent)].iter().for_each(|part| out.extend(part.as_bytes()));
+    Some(())
 }

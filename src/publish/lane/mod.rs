@@ -32,6 +32,9 @@ use crate::{
     store::{Batch, Store, StoreError},
 };
 
+/// A submission of this size leaves at once, so that Kafka works on it while the next ones are being checked.
+const WORTH_A_FLIGHT_BYTES: usize = 32 << 10;
+
 type Answer = oneshot::Sender<Result<Accepted, PublishError>>;
 
 pub(super) enum Message {
@@ -139,9 +142,12 @@ impl Lane {
                 biased;
                 message = messages.recv() => first = message,
                 Some(submission) = submitted.recv(), if is_listening => {
+                    let is_small = submission.bytes < WORTH_A_FLIGHT_BYTES;
                     self.pending.push_back(submission);
-                    // Requests that are already readable get to join this one.
-                    tokio::task::yield_now().await;
+                    // Requests that are already readable get to join a small one.
+                    if is_small {
+                        tokio::task::yield_now().await;
+                    }
                 }
                 () = async { tokio::time::sleep_until(deadline.unwrap_or_else(Instant::now)).await }, if deadline.is_some() => {}
             }
