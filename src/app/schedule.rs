@@ -47,9 +47,11 @@ pub(super) async fn start(
         scheduler.add(job).await?;
     }
     scheduler.start().await?;
-    // Until the first sweep, every new idempotency key is looked for on disk.
+    // Until the journal is first swept, every new idempotency key is looked for on disk.
     let store = governance.services.store.clone();
-    tokio::task::spawn_blocking(move || store.sweep());
+    tokio::task::spawn_blocking(move || {
+        store.sweep_journal().unwrap_or_else(|error| tracing::warn!(%error, "cannot read the idempotency keys"))
+    });
     Ok(scheduler)
 }
 

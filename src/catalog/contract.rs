@@ -134,7 +134,10 @@ impl Topic {
             && matches!(change.kind, ChangeType::EntityCreated | ChangeType::EntityUpdated)
             && change.entity_properties.is_empty()
             && change.changed_properties.is_empty();
-        let mut names = json::members(payload).map(|(name, _)| name).take_while(|_| is_empty);
+        if !is_empty {
+            return None;
+        }
+        let mut names = json::members(payload).map(|(name, _)| name);
         names.find(|name| !change::MEMBERS.contains(&name.strip_prefix("event_").unwrap_or(name))).map(String::from)
     }
 

@@ -107,9 +107,7 @@ impl Subscription {
     /// What the message reads, as a rule would name it.
     pub fn message_reads(&self) -> impl Iterator<Item = FieldPath> {
         let paths = self.message_parts().filter_map(|(_, field)| field?.members());
-        paths.map(|names| {
-            FieldPath(["payload".into()].iter().chain(&names).map(|name| Step::followed_by(name)).collect())
-        })
+        paths.map(|names| FieldPath(["payload".into()].iter().chain(&names).map(|name| Step::named(name)).collect()))
     }
 
     /// The message as text, each piece followed by the field to fill in after it.

@@ -131,7 +131,7 @@ pub(super) enum Scope {
 pub(super) fn collect_reads(expression: &Expression, scope: &Scope, reads: &mut Vec<FieldPath>) {
     let Scope::At(base) = scope else { return };
     let field = |names: &[String]| {
-        FieldPath(base.0.iter().cloned().chain(names.iter().map(|name| Step::followed_by(name))).collect())
+        FieldPath(base.0.iter().cloned().chain(names.iter().map(|name| Step::named(name))).collect())
     };
     let (operator, arguments) = match expression {
         Expression::Literal(_) => return,

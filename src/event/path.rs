@@ -13,7 +13,7 @@ pub enum Step {
 
 impl Step {
     /// What a name in a rule or a message stands for. A number picks an element.
-    pub fn followed_by(name: &str) -> Self {
+    pub fn named(name: &str) -> Self {
         if name.parse::<usize>().is_ok() { Self::Items } else { Self::Member(name.into()) }
     }
 }

@@ -125,7 +125,8 @@ impl Store {
     }
 
     /// Takes expired rows out of the log, where little traffic would leave them, and makes the filter anew. Blocks.
-    pub(super) fn sweep_journal(&self) -> Result<(), StoreError> {
+    pub fn sweep_journal(&self) -> Result<(), StoreError> {
+        let _turn = self.shared.sweeping.lock();
         let (journal, now_ms) = (&self.shared.journal, self.steady_ms());
         if journal.read().waiting.values().any(|row| row.expires_ms <= now_ms) {
             self.commit_blocking(Batch(vec![Write::FileJournal]))?;

@@ -133,6 +133,7 @@ struct Shared {
     database: arc_swap::ArcSwapOption<Database>,
     extents: RwLock<Extents>,
     journal: RwLock<journal::Journal>,
+    /// The journal's filter is made by one sweep at a time.
     sweeping: Mutex<()>,
     secrets: open::Secrets,
     disk: disk::Disk,

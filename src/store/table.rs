@@ -46,7 +46,6 @@ impl Store {
 
     /// Removes expired rows, a stretch at a time. Blocks.
     pub fn sweep(&self) -> Result<(), StoreError> {
-        let _turn = self.shared.sweeping.lock();
         self.sweep_journal()?;
         let mut from = Some((String::new(), 0));
         while let Some((space, key)) = from.take() {
